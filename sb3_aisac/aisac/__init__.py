@@ -1,0 +1,1 @@
+"""The AISAC algorithm and its networks."""

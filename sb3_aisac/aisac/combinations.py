@@ -1,0 +1,38 @@
+"""Combinations of AISAC's arguments that cannot do what they say."""
+
+from typing import Any
+
+from gymnasium import spaces
+
+from sb3_aisac.common.buffers import MultiStepReplayBuffer
+
+MULTI_STEP_ADVANTAGES = ("td", "n_step", "mc", "gae")
+
+
+def check_combinations(model: Any) -> None:
+    """Raise a ``ValueError`` that names the arguments in conflict."""
+    if model.action_noise is not None:
+        if isinstance(model.action_space, spaces.Discrete):
+            raise ValueError("action_noise cannot be used with Discrete actions.")
+        for name, needs_densities in (
+            ("n_action_samples", model.n_action_samples == 0),
+            ("advantage", model.advantage in MULTI_STEP_ADVANTAGES),
+            ("state_ratio_decay", model.state_ratio_decay > 0),
+        ):
+            if needs_densities:
+                raise ValueError(
+                    f"{name}={getattr(model, name)!r} cannot be used with action_noise: it acts on the collected "
+                    "actions, and clipped noise leaves them with no density."
+                )
+
+    own_buffer = issubclass(model._sampling_class(), MultiStepReplayBuffer)
+    if model.critic_data == "latest" and not own_buffer:
+        raise ValueError("critic_data='latest' cannot be used with a replay_buffer_class that does its own sampling.")
+
+    frequency, unit = model.train_freq if isinstance(model.train_freq, tuple) else (model.train_freq, "step")
+    needs_whole_iteration = model.n_action_samples == 0 or model.critic_data == "latest"
+    if needs_whole_iteration and getattr(unit, "value", unit) == "step" and frequency * model.n_envs > model.buffer_size:
+        raise ValueError(
+            f"buffer_size={model.buffer_size} cannot hold one iteration of train_freq={frequency} steps in "
+            f"{model.n_envs} env(s), which n_action_samples=0 and critic_data='latest' train on."
+        )

@@ -1,0 +1,1 @@
+"""Parts that AISAC and the active variants of SAC, TD3 and TQC share."""
