@@ -19,8 +19,8 @@ from sb3_aisac.aisac.policies import AISACPolicy, CnnPolicy, MlpPolicy, MultiInp
 from sb3_aisac.aisac.rollout import AdvantageRule, Collected
 from sb3_aisac.common.actors import map_observations
 from sb3_aisac.common.arguments import check_values, refuse_gsde
-from sb3_aisac.common.behavior import BehaviorRule, behavior_loss
-from sb3_aisac.common.optimizers import descend, make_optimizer
+from sb3_aisac.common.behavior import DEFAULT_OBJECTIVE, BehaviorRule, behavior_loss
+from sb3_aisac.common.optimizers import descend, make_optimizer, step
 
 
 class AISAC(CollectingAlgorithm):
@@ -30,7 +30,7 @@ class AISAC(CollectingAlgorithm):
     The agent acts with a behavior policy that is fitted to make the target policy's gradient less
     noisy, and corrects with importance ratios. SAC's arguments keep their meaning. These differ or are new:
 
-    :param n_steps: rewards in each of the critic's targets. By default 3, or 1 with a custom buffer class.
+    :param n_steps: rewards in each of the critic's targets. By default 3, or 1 with Discrete actions or a custom buffer.
     :param ent_coef: as in SAC, except that plain ``"auto"`` starts in proportion to the rewards
     :param use_sde: must be False, because gSDE's actions have no density given the state alone
     :param behavior: ``"active"``, or ``"target"`` to draw every action from the target policy
@@ -90,7 +90,7 @@ class AISAC(CollectingAlgorithm):
         behavior: str = "active",
         n_action_samples: int = 4,
         defensive_coef: float = 0.1,
-        behavior_objective: str = "norm",
+        behavior_objective: str = DEFAULT_OBJECTIVE,
         advantage: str = "baseline",
         gae_lambda: float = 0.95,
         state_ratio_decay: float = 0.0,
@@ -210,21 +210,22 @@ class AISAC(CollectingAlgorithm):
         self._log.keep_samples(samples, n_replayed)
         self._log.keep(entropy=entropy)
 
-        if (loss := behavior_loss(samples, self.policy.behavior_rule)) is not None:
-            assert self.policy.behavior_head is not None
-            descend(loss, self.policy.behavior_head.optimizer)
-            self._log.keep(behavior_loss=loss)
-        if (loss := losses.actor_loss(samples, collected, self.n_action_samples)) is not None:
+        head_loss = behavior_loss(samples, self.policy.behavior_rule)
+        actor_loss = losses.actor_loss(samples, collected, self.n_action_samples)
+        if head_loss is not None and self.policy.behavior_head is not None:
+            descend(head_loss, self.policy.behavior_head.optimizer)
+            self._log.keep(behavior_loss=head_loss)
+        if actor_loss is not None:
             # In the critic's units, so that the optimiser's epsilon means the same on every task.
-            descend(loss / self.critic.value_scale, self.actor.optimizer)
-            self._log.keep(actor_loss=loss)
+            descend(actor_loss / self.critic.value_scale, self.actor.optimizer)
+            self._log.keep(actor_loss=actor_loss)
             self._update_ent_coef(entropy)
 
     def _update_ent_coef(self, entropy: th.Tensor) -> None:
         if self.log_ent_coef is not None and self.ent_coef_optimizer is not None:
             self.log_ent_coef.grad = (entropy - float(self.target_entropy)).reshape(1)
             self._log.keep(ent_coef_loss=self.log_ent_coef.detach() * self.log_ent_coef.grad)
-            self.ent_coef_optimizer.step()
+            step(self.ent_coef_optimizer)
             self.policy.ent_coef.copy_(self.log_ent_coef.detach()[0].exp())
 
     @th.no_grad()

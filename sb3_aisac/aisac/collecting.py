@@ -12,8 +12,8 @@ from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.type_aliases import RolloutReturn
 from stable_baselines3.common.utils import obs_as_tensor
 
-from sb3_aisac.aisac.rollout import Draw, Rollout, draw_actions
 from sb3_aisac.aisac.policies import AISACPolicy
+from sb3_aisac.aisac.rollout import Draw, Rollout, draw_actions
 from sb3_aisac.common.buffers import DensityBuffer, MultiStepDictReplayBuffer, MultiStepReplayBuffer, with_densities
 from sb3_aisac.common.guarded import GuardedAlgorithm
 from sb3_aisac.common.persistence import STOCK_BUFFERS
@@ -45,10 +45,14 @@ class CollectingAlgorithm(GuardedAlgorithm):
         buffer_class, asked_class, asked_kwargs = self._sampling_class(), self.replay_buffer_class, self.replay_buffer_kwargs
         n_steps, kwargs = self.n_steps, dict(asked_kwargs)
         if buffer_class in STOCK_BUFFERS:
-            n_steps = kwargs.get("n_steps", n_steps or DEFAULT_N_STEPS)
+            # The returns are uncorrected, and the discrete closed form favours the very actions that pi avoids.
+            default = 1 if isinstance(self.action_space, spaces.Discrete) else DEFAULT_N_STEPS
+            n_steps = kwargs.get("n_steps", n_steps or default)
             kwargs |= {"n_steps": n_steps, "gamma": self.gamma}
         elif n_steps not in (None, 1):
-            warnings.warn(f"The critic ignores n_steps={n_steps}: {buffer_class.__name__} does its own sampling.", stacklevel=4)
+            warnings.warn(
+                f"The critic ignores n_steps={n_steps}: {buffer_class.__name__} does its own sampling.", stacklevel=4
+            )
         # SB3 builds the buffer from these three. The user's own values go back after, since those are what is saved.
         self.replay_buffer_class, self.replay_buffer_kwargs, self.n_steps = with_densities(buffer_class), kwargs, 1
         try:

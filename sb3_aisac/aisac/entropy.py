@@ -8,7 +8,7 @@ from stable_baselines3.common.preprocessing import get_action_dim
 # ent_coef="auto" starts at this share of the root mean square reward.
 INITIAL_SHARE = 0.5
 # target_entropy="auto" is this share of a uniform policy's entropy, for discrete actions.
-DISCRETE_SHARE = 0.5
+DISCRETE_SHARE = 0.2
 
 
 def is_learned(ent_coef: str | float) -> bool:

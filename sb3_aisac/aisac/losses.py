@@ -5,15 +5,15 @@ from typing import Any
 import torch as th
 from stable_baselines3.common.type_aliases import PyTorchObs
 
-from sb3_aisac.aisac.rollout import Collected
 from sb3_aisac.aisac.policies import AISACPolicy
+from sb3_aisac.aisac.rollout import Collected
 from sb3_aisac.common.actors import map_observations
 from sb3_aisac.common.behavior import MIN_FIT_DRAWS, BehaviorSamples, sample_behavior
 from sb3_aisac.common.states import CategoricalStates
 from sb3_aisac.estimators.importance import score_function_terms
 
 
-@th.no_grad()
+@th.inference_mode()
 def td_target(policy: AISACPolicy, batch: Any, gamma: float) -> th.Tensor:
     """Line 10: ``R + gamma * E_pi Q(s', .)``, where a time limit bootstraps and a termination does not."""
     next_values = policy.states(batch.next_observations, bootstrap=True).value(n_draws=1).unsqueeze(1)

@@ -1,7 +1,7 @@
 """The actors and the critic."""
 
-import math
 import os
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -9,16 +9,22 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.policies import BaseModel, BasePolicy
 from stable_baselines3.common.preprocessing import get_action_dim
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, create_mlp
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, CombinedExtractor, FlattenExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import nn
 
-from sb3_aisac.aisac.normalization import ObservationNormalizer
+from sb3_aisac.aisac.layers import EnsembleLinear, Layers
+from sb3_aisac.aisac.normalization import ObservationNormalizer, Standardizer
 from sb3_aisac.common.actors import gaussian_outputs
 from sb3_aisac.common.errors import DivergenceError
 from sb3_aisac.common.files import atomic_write
 from sb3_aisac.common.spaces import check_finite_observation, scale_action, unscale_action
 from sb3_aisac.estimators.gaussian import gaussian_log_prob, tanh_log_jacobian
+
+MODELESS_LAYERS = {
+    *(nn.Linear, nn.LayerNorm, nn.ReLU, nn.Tanh, nn.Flatten, nn.ModuleList, nn.ModuleDict),
+    *(Layers, EnsembleLinear, ObservationNormalizer, Standardizer, FlattenExtractor, CombinedExtractor),
+}
 
 
 class SafePolicy(BasePolicy):
@@ -53,7 +59,19 @@ class Normalizing(BaseModel):
         return self.extract_features(observations, self.features_extractor)
 
     def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor) -> th.Tensor:
-        return super().extract_features(self.normalizer(obs), features_extractor)
+        return super().extract_features(self.normalizer.forward(obs), features_extractor)
+
+    def set_training_mode(self, mode: bool) -> None:
+        # SB3 switches mode twice a step, and walking every layer costs a twentieth of that step.
+        if self.has_modes:
+            self.train(mode)
+        else:
+            self.training = mode
+
+    @cached_property
+    def has_modes(self) -> bool:
+        """Whether any layer may behave differently while training, as dropout and batch norm do."""
+        return not all(module is self or type(module) in MODELESS_LAYERS for module in self.modules())
 
 
 class BaseActor(Normalizing, SafePolicy):
@@ -83,9 +101,8 @@ class BaseActor(Normalizing, SafePolicy):
         self.normalizer = normalizer
         self.net_arch = net_arch
         self.activation_fn = activation_fn
-        features_dim = int(features_extractor.features_dim)
-        self.latent_dim = net_arch[-1] if net_arch else features_dim
-        self.latent_pi = nn.Sequential(*create_mlp(features_dim, -1, net_arch, activation_fn, post_linear_modules=[nn.LayerNorm]))
+        self.latent_pi = Layers(int(features_extractor.features_dim), net_arch, activation_fn)
+        self.latent_dim = self.latent_pi.out_dim
         self._build_head()
 
     def _build_head(self) -> None:
@@ -150,29 +167,6 @@ class CategoricalActor(BaseActor):
         return index + int(self.action_space.start)
 
 
-class EnsembleLinear(nn.Module):
-    """One linear layer per critic, in one batched product. It is initialised as ``nn.Linear`` is."""
-
-    def __init__(self, n_critics: int, in_dim: int, out_dim: int) -> None:
-        super().__init__()
-        bound = 1 / math.sqrt(in_dim)
-        self.weight = nn.Parameter(th.empty(n_critics, in_dim, out_dim).uniform_(-bound, bound))
-        self.bias = nn.Parameter(th.empty(n_critics, 1, out_dim).uniform_(-bound, bound))
-
-    def forward(self, inputs: th.Tensor) -> th.Tensor:
-        return th.baddbmm(self.bias, inputs, self.weight)
-
-
-class EnsembleLayerNorm(nn.Module):
-    def __init__(self, n_critics: int, dim: int) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(th.ones(n_critics, 1, dim))
-        self.bias = nn.Parameter(th.zeros(n_critics, 1, dim))
-
-    def forward(self, inputs: th.Tensor) -> th.Tensor:
-        return th.addcmul(self.bias, th.layer_norm(inputs, inputs.shape[-1:]), self.weight)
-
-
 class EnsembleCritic(Normalizing):
     """
     All the Q-networks as one batched network, called as SAC's critic is.
@@ -205,13 +199,8 @@ class EnsembleCritic(Normalizing):
             n_outputs = int(action_space.n)
         else:
             width += get_action_dim(action_space)
-        self.hidden = nn.Sequential()
-        for next_width in net_arch:
-            self.hidden.append(EnsembleLinear(n_critics, width, next_width))
-            self.hidden.append(EnsembleLayerNorm(n_critics, next_width))
-            self.hidden.append(activation_fn())
-            width = next_width
-        self.head = EnsembleLinear(n_critics, width, n_outputs)
+        self.hidden = Layers(width, net_arch, activation_fn, partial(EnsembleLinear, n_critics))
+        self.head = EnsembleLinear(n_critics, self.hidden.out_dim, n_outputs)
         self.register_buffer("value_scale", th.ones(()))
 
     def features(self, observations: PyTorchObs) -> th.Tensor:
@@ -220,7 +209,7 @@ class EnsembleCritic(Normalizing):
             return super().features(observations)
 
     def _evaluate(self, inputs: th.Tensor) -> th.Tensor:
-        return self.head(self.hidden(inputs.expand(self.n_critics, -1, -1))) * self.value_scale
+        return self.head.forward(self.hidden.forward(inputs.expand(self.n_critics, -1, -1))) * self.value_scale
 
     def q_table(self, features: th.Tensor) -> th.Tensor:
         """Q of every discrete action, shaped (critic, action, state)."""

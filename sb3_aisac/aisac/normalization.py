@@ -43,18 +43,18 @@ class ObservationNormalizer(nn.Module):
         super().__init__()
         parts = space.spaces if isinstance(space, spaces.Dict) else {"": space}
         boxes = {
-            key: part
-            for key, part in parts.items()
-            if enabled and isinstance(part, spaces.Box) and not is_image_space(part)
+            key: part for key, part in parts.items() if enabled and isinstance(part, spaces.Box) and not is_image_space(part)
         }
         self.keys = list(boxes)
         self.standardizers = nn.ModuleList(Standardizer(box.shape) for box in boxes.values())
 
     def forward(self, observations: PyTorchObs) -> PyTorchObs:
         if isinstance(observations, dict):
-            return observations | {key: part(observations[key]) for key, part in zip(self.keys, self.standardizers, strict=True)}
+            return observations | {
+                key: part(observations[key]) for key, part in zip(self.keys, self.standardizers, strict=True)
+            }
         for part in self.standardizers:
-            observations = part(observations)
+            observations = part.forward(observations)
         return observations
 
     def update(self, observations: PyTorchObs, weight: float) -> None:

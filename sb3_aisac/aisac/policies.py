@@ -1,7 +1,7 @@
 """The policy object: target policy, behavior policy and critics."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any, ClassVar
 
 import torch as th
@@ -25,6 +25,28 @@ from sb3_aisac.common.arguments import refuse_gsde
 from sb3_aisac.common.behavior import BehaviorHead, BehaviorRule, behavior_distribution
 from sb3_aisac.common.optimizers import make_optimizer
 from sb3_aisac.common.states import CategoricalStates, GaussianStates, States
+
+
+class _CriticAt:
+    """The critics combined into one, at fixed observations. Their features are extracted once, if they are needed."""
+
+    def __init__(self, critic: EnsembleCritic, observations: PyTorchObs, combine: Callable[..., th.Tensor]) -> None:
+        self.critic = critic
+        self.observations = observations
+        self.combine = combine
+        self._features: th.Tensor | None = None
+
+    def features(self) -> th.Tensor:
+        if self._features is None:
+            with th.no_grad():
+                self._features = self.critic.features(self.observations)
+        return self._features
+
+    def q_table(self) -> th.Tensor:
+        return self.combine(self.critic.q_table(self.features()), 0)
+
+    def q_draws(self, actions: th.Tensor) -> th.Tensor:
+        return self.combine(self.critic.q_draws(self.features(), actions), 0)
 
 
 class AISACPolicy(SafePolicy):
@@ -147,21 +169,16 @@ class AISACPolicy(SafePolicy):
 
         :param bootstrap: use the least of the target critics instead, as a TD target does
         """
-        critic = self.critic_target if bootstrap else self.critic
-        combine: Callable[..., th.Tensor] = th.amin if bootstrap else th.mean
         outputs, latent = self.actor.outputs(observations)
         kernel = jacobian_kernel(self.actor, self.actor.outputs, observations)
-
-        @cache
-        @th.no_grad()
-        def features() -> th.Tensor:
-            return critic.features(observations)
-
-        if self.behavior_head is None:
-            return CategoricalStates(outputs, kernel, self.ent_coef, lambda: combine(critic.q_table(features()), 0))
-        return GaussianStates(
-            outputs, kernel, self.ent_coef, latent, lambda actions: combine(critic.q_draws(features(), actions), 0)
+        critic = (
+            _CriticAt(self.critic_target, observations, th.amin)
+            if bootstrap
+            else _CriticAt(self.critic, observations, th.mean)
         )
+        if isinstance(self.action_space, spaces.Discrete):
+            return CategoricalStates(outputs, kernel, self.ent_coef, critic.q_table)
+        return GaussianStates(outputs, kernel, self.ent_coef, latent, critic.q_draws)
 
     def get_target_distribution(self, obs: PyTorchObs) -> Distribution:
         """The policy being learned, over raw actions, with one log-probability per row."""

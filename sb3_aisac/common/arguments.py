@@ -97,6 +97,7 @@ ARGUMENTS = {
     "policy_delay": integer(1),
     "target_policy_noise": NON_NEGATIVE,
     "target_noise_clip": NON_NEGATIVE,
+    "exploration_std": Rule("a number > 0", lambda x: _is_number(x) and x > 0),
     "top_quantiles_to_drop_per_net": integer(0),
     "seed": Rule("an integer from 0 to 2**32 - 1", lambda x: integer(0).accepts(x) and x < 2**32) | NONE,
     "stats_window_size": integer(1),
@@ -132,7 +133,9 @@ def _yaml_hint(value: Any, rule: Rule) -> str:
     if rule.accepts(number):
         decimal = np.format_float_positional(number, trim="0")
         return f" YAML reads {value} as a string: write {decimal} or !!float {value}."
-    return f" YAML reads {value} as a string: write {int(number)}." if number.is_integer() and rule.accepts(int(number)) else ""
+    return (
+        f" YAML reads {value} as a string: write {int(number)}." if number.is_integer() and rule.accepts(int(number)) else ""
+    )
 
 
 def check_values(values: Mapping[str, Any], rules: Mapping[str, Rule] = ARGUMENTS) -> None:

@@ -16,6 +16,7 @@ from sb3_aisac.estimators.objectives import cross_entropy
 HEAD_LIMIT = 1.5
 # The fit normalises its weights per state, so it learns nothing from one draw and little from two.
 MIN_FIT_DRAWS = 4
+DEFAULT_OBJECTIVE = "norm"
 
 
 class BehaviorRule(NamedTuple):
@@ -23,7 +24,7 @@ class BehaviorRule(NamedTuple):
 
     active: bool = True
     defensive_coef: float = 0.1
-    objective: str = "output"
+    objective: str = DEFAULT_OBJECTIVE
     raw_q: bool = False
 
     def advantages(self, states: States, raw_actions: th.Tensor, log_probs: th.Tensor | None = None) -> th.Tensor:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch as th
-from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
@@ -175,6 +175,13 @@ class GuardedAlgorithm(SafePersistence):
         buffer = self.replay_buffer
         if isinstance(buffer, HerReplayBuffer):
             buffer.truncate_last_trajectory()
+        elif buffer is not None and buffer.size() > 0:
+            last = buffer.pos - 1
+            if buffer.optimize_memory_usage:
+                # The next row will overwrite this one's next observation, so it must not bootstrap.
+                buffer.dones[last] = 1
+            elif isinstance(buffer, NStepReplayBuffer) and buffer.handle_timeout_termination:
+                buffer.timeouts[last, buffer.dones[last] == 0] = 1
 
     def _check_finite(self, name: str, value: Any, env_index: int | None = None) -> None:
         if found := find_non_finite(name, value):

@@ -9,7 +9,12 @@ from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.her import HerReplayBuffer
 
-from sb3_aisac.common.buffers import MultiStepDictReplayBuffer, MultiStepReplayBuffer, check_buffer_fits, check_buffer_is_finite
+from sb3_aisac.common.buffers import (
+    MultiStepDictReplayBuffer,
+    MultiStepReplayBuffer,
+    check_buffer_fits,
+    check_buffer_is_finite,
+)
 from sb3_aisac.common.errors import DivergenceError
 from sb3_aisac.common.files import STAMP, File, atomic_write, check_checkpoint, make_stamp, read_replay_buffer
 from sb3_aisac.common.snapshots import Snapshot, all_finite, torch_state

@@ -3,9 +3,7 @@
 import torch as th
 
 
-def td_errors(
-    rewards: th.Tensor, values: th.Tensor, next_values: th.Tensor, terminated: th.Tensor, gamma: float
-) -> th.Tensor:
+def td_errors(rewards: th.Tensor, values: th.Tensor, next_values: th.Tensor, terminated: th.Tensor, gamma: float) -> th.Tensor:
     """``r + gamma * V(s') - V(s)``. A termination does not bootstrap; a time limit is no termination."""
     return rewards + gamma * th.where(terminated, 0.0, next_values) - values
 
@@ -35,9 +33,7 @@ def generalized_advantages(
     return advantages
 
 
-def n_step_advantages(
-    errors: th.Tensor, ratios: th.Tensor, continues: th.Tensor, gamma: float, n_steps: int
-) -> th.Tensor:
+def n_step_advantages(errors: th.Tensor, ratios: th.Tensor, continues: th.Tensor, gamma: float, n_steps: int) -> th.Tensor:
     """The n-step return less V(s): the Monte Carlo sum of ``generalized_advantages``, cut after ``n_steps`` terms."""
     carry = _carry(ratios, continues, gamma)
     advantages = errors

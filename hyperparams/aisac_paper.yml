@@ -1,0 +1,24 @@
+# Algorithm 1 as in the paper's experiments: 2500 iterations of 2000 steps, an actor that learns from
+# the collected actions only, and no entropy bonus. The paper gives no other setting; the rest is untuned.
+#
+# Add `-params behavior:"'target'"` for its on-policy baseline, `critic_data:"'latest'"` for its
+# on-policy critic, and `advantage:"'q'"` for line 12 with no baseline.
+
+default: &paper
+  policy: MlpPolicy
+  n_timesteps: 5_000_000
+  train_freq: 2000
+  n_action_samples: 0
+  ent_coef: 0.0
+  n_steps: 1  # line 10 is one-step TD
+  learning_starts: 0
+  # An iteration has 400 critic updates and 20 actor updates. Each of those takes the next 100 transitions.
+  gradient_steps: 400
+  policy_delay: 20
+  actor_learning_rate: 0.0005
+  behavior_objective: parameter
+
+InvertedPendulum-v5: *paper
+InvertedPendulum-v4: *paper
+HalfCheetah-v5: *paper
+HalfCheetah-v4: *paper

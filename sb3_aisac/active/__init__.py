@@ -1,0 +1,1 @@
+"""SAC, TD3 and TQC, collecting with the active behavior policy."""

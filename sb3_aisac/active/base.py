@@ -1,0 +1,151 @@
+"""Adds the behavior policy to an SB3 algorithm, whose own updates stay as they are."""
+
+from typing import Any
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.noise import ActionNoise
+from stable_baselines3.common.preprocessing import get_action_dim
+from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
+from stable_baselines3.common.utils import obs_as_tensor
+
+from sb3_aisac.common.actors import gaussian_outputs, jacobian_kernel, map_observations
+from sb3_aisac.common.arguments import check_values, integer
+from sb3_aisac.common.behavior import (
+    DEFAULT_OBJECTIVE,
+    MIN_FIT_DRAWS,
+    BehaviorHead,
+    BehaviorRule,
+    behavior_distribution,
+    behavior_loss,
+    sample_behavior,
+)
+from sb3_aisac.common.guarded import GuardedAlgorithm
+from sb3_aisac.common.optimizers import descend, make_optimizer
+from sb3_aisac.common.spaces import check_finite_observation, clip_action, unscale_action
+from sb3_aisac.common.states import GaussianStates
+
+# The parent's gradient steps per step of the behavior head, and the states in each such step.
+FIT_INTERVAL = 2
+FIT_STATES = 64
+
+
+class ActiveAlgorithm(GuardedAlgorithm):
+    """
+    The parent's arguments come first. The methods below read an actor built like SAC's.
+
+    :param behavior: ``"active"``, or ``"target"`` to collect exactly as the parent does
+    :param defensive_coef: the target's share in the behavior policy
+    :param behavior_objective: ``"parameter"``, ``"output"`` or ``"norm"``, as in AISAC
+    :param behavior_learning_rate: a rate or schedule in place of ``learning_rate`` for the behavior head
+    """
+
+    action_space: spaces.Box
+    actor: Any
+    critic: Any
+    squashes = True
+
+    def __init__(
+        self,
+        *args: Any,
+        behavior: str = "active",
+        defensive_coef: float = 0.1,
+        behavior_objective: str = DEFAULT_OBJECTIVE,
+        behavior_learning_rate: float | Schedule | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.behavior = behavior
+        self.defensive_coef = defensive_coef
+        self.behavior_objective = behavior_objective
+        self.behavior_learning_rate = behavior_learning_rate
+        super().__init__(*args, **kwargs)
+
+    def _check_arguments(self) -> None:
+        super()._check_arguments()
+        check_values(vars(self), {"n_steps": integer(1)})
+
+    def _build(self) -> None:
+        super()._build()
+        self.behavior_rule = BehaviorRule(self.behavior == "active", self.defensive_coef, self.behavior_objective)
+        self.behavior_head = BehaviorHead(self._latent_dim(), get_action_dim(self.action_space)).to(self.device)
+        self.behavior_head.optimizer = make_optimizer(self.behavior_head.parameters(), self.lr_schedule(1))
+
+    def _latent_dim(self) -> int:
+        return self.actor.mu.in_features
+
+    def _outputs(self, observations: PyTorchObs) -> tuple[th.Tensor, th.Tensor]:
+        return gaussian_outputs(self.actor, observations)
+
+    def _ent_coef(self: Any) -> th.Tensor | float:
+        return self.ent_coef_tensor if self.log_ent_coef is None else self.log_ent_coef.detach()[0].exp()
+
+    def _actor_objective(self, observations: PyTorchObs, actions: th.Tensor) -> th.Tensor:
+        """The one value per row that the parent's actor climbs."""
+        raise NotImplementedError
+
+    def states(self, observations: PyTorchObs) -> GaussianStates:
+        """The target policy and its critic, at these observations."""
+
+        def q_function(actions: th.Tensor) -> th.Tensor:
+            repeated = map_observations(lambda part: th.cat([part] * len(actions)), observations)
+            return self._actor_objective(repeated, actions.flatten(0, 1)).view(actions.shape[:2])
+
+        with th.no_grad():
+            outputs, latent = self._outputs(observations)
+        kernel = jacobian_kernel(self.actor, self._outputs, observations)
+        return GaussianStates(outputs, kernel, self._ent_coef(), latent, q_function, self.squashes)
+
+    def _explore(self, learning_starts: int, action_noise: ActionNoise | None, n_envs: int) -> tuple[np.ndarray, np.ndarray]:
+        space = self.action_space
+        if not self.behavior_rule.active or self.num_timesteps < learning_starts:
+            # The parent divides by zero in a dimension with low == high.
+            with np.errstate(invalid="ignore"):
+                actions, scaled = super()._explore(learning_starts, action_noise, n_envs)
+            held = space.low == space.high
+            return clip_action(np.where(held, space.low, actions), space), np.where(held, 0, scaled)
+        assert self._last_obs is not None
+        with th.no_grad():
+            states = self.states(obs_as_tensor(self._last_obs, self.device))
+            raw_actions = behavior_distribution(states, self.behavior_rule, self.behavior_head).sample()
+        scaled = states.bound(raw_actions).cpu().numpy().reshape(n_envs, *space.shape)
+        # TD3's noise is its target policy, which the behavior policy has already drawn from.
+        if action_noise is not None and self.squashes:
+            scaled = np.clip(scaled + action_noise(), -1, 1)
+        return unscale_action(scaled, space), scaled
+
+    def train(self, gradient_steps: int, batch_size: int = 256) -> None:
+        """The parent's update, then line 7's fit of the behavior head."""
+        n_fits = (self._n_updates % FIT_INTERVAL + gradient_steps) // FIT_INTERVAL
+        super().train(gradient_steps, batch_size)
+        if not self.behavior_rule.active:
+            return
+        assert self.replay_buffer is not None
+        # The fit must not move the parent's batch-norm statistics.
+        self.policy.set_training_mode(False)
+        self._set_learning_rate(self.behavior_head.optimizer, self.behavior_learning_rate)
+        for _ in range(n_fits):
+            states = self.states(self.replay_buffer.sample(FIT_STATES, env=self._vec_normalize_env).observations)
+            samples = sample_behavior(states, self.behavior_rule, self.behavior_head, MIN_FIT_DRAWS)
+            loss = behavior_loss(samples, self.behavior_rule)
+            assert loss is not None
+            descend(loss, self.behavior_head.optimizer)
+            self._log.keep(behavior_loss=loss)
+            self._log.keep_samples(samples)
+        self._log.flush_if_due(self.logger, self._n_updates)
+
+    def predict(self, observation: Any, *args: Any, **kwargs: Any) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
+        check_finite_observation(observation)
+        actions, state = super().predict(observation, *args, **kwargs)
+        return clip_action(actions, self.action_space), state
+
+    def _probe(self, observations: Any) -> list[th.Tensor]:
+        states = self.states(observations)
+        return [states.outputs, states.q_values(states.mean.unsqueeze(0))]
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "behavior_rule"]
+
+    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
+        state_dicts, tensors = super()._get_torch_save_params()
+        return [*state_dicts, "behavior_head", "behavior_head.optimizer"], tensors

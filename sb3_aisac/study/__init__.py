@@ -1,0 +1,1 @@
+"""Many runs through rl-zoo3, and a report on them."""

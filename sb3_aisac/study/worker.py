@@ -1,0 +1,109 @@
+"""One run, through the zoo's ``ExperimentManager``, in a process of its own."""
+
+import argparse
+import importlib
+import json
+import os
+import pickle
+import platform
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch as th
+import yaml
+from rl_zoo3.exp_manager import ExperimentManager
+from stable_baselines3.common.callbacks import CallbackList, EvalCallback
+from stable_baselines3.common.utils import set_random_seed
+
+from sb3_aisac.study.plan import Run, versions
+from sb3_aisac.study.results import CSV_NAME, Result, write_results
+from sb3_aisac.zoo.registration import register
+
+
+class TimedEvaluation(CallbackList):
+    """Runs the zoo's evaluation with the clock stopped, and notes the training episodes since the last one."""
+
+    def __init__(self, evaluation: EvalCallback) -> None:
+        super().__init__([evaluation])
+        self.evaluation = evaluation
+        self.seconds: list[float] = []
+        self.behavior_returns: list[float] = []
+        self.episode_returns: list[float] = []
+
+    def _on_training_start(self) -> None:
+        super()._on_training_start()
+        self.start = time.perf_counter()
+
+    def _on_step(self) -> bool:
+        self.episode_returns += [info["episode"]["r"] for info in self.locals.get("infos", ()) if "episode" in info]
+        stopped = time.perf_counter()
+        keep_going = super()._on_step()
+        if len(self.evaluation.evaluations_timesteps) > len(self.seconds):
+            self.seconds.append(stopped - self.start)
+            self.behavior_returns.append(float(np.mean(self.episode_returns or np.nan)))
+            self.episode_returns = []
+            self.start += time.perf_counter() - stopped
+        return keep_going
+
+
+def hardware(device: th.device) -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    cpu = next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), platform.machine())
+    return f"{cpu}, 1 thread" + (f", {th.cuda.get_device_name(device)}" if device.type == "cuda" else "")
+
+
+def train(run: Run, scratch: Path, destination: Path) -> None:
+    """Train in ``scratch``. The run's folder appears at ``destination`` only when it is complete."""
+    register()
+    for module in run.imports:
+        importlib.import_module(module)
+    th.set_num_threads(1)
+    set_random_seed(run.seed)
+    # The entry is resolved already, and may hold Python objects, so it goes in as overrides.
+    config = scratch / "empty.yml"
+    config.write_text(yaml.dump({run.env: {"n_timesteps": run.n_timesteps}}))
+    arguments: dict[str, Any] = {"seed": run.seed, "n_timesteps": run.n_timesteps, "eval_freq": run.eval_freq}
+    manager = ExperimentManager(
+        argparse.Namespace(algo=run.algo, env=run.env, env_kwargs=None, **arguments),
+        run.algo,
+        run.env,
+        str(scratch),
+        n_eval_episodes=run.eval_episodes,
+        hyperparams=pickle.loads(pickle.dumps(run.hyperparams)),
+        config=str(config),
+        device=run.device,
+        log_interval=-1,
+        verbose=0,
+        **arguments,
+    )
+    model, _ = manager.setup_experiment()  # type: ignore[misc]
+    evaluation = manager.callbacks[-1]
+    assert isinstance(evaluation, EvalCallback)
+    timed = manager.callbacks[-1] = TimedEvaluation(evaluation)
+    manager.learn(model)
+    # The zoo treats Ctrl-C as a normal end.
+    if model.num_timesteps < run.n_timesteps:
+        sys.exit(f"Stopped at step {model.num_timesteps} of {run.n_timesteps}.")
+    manager.save_trained_model(model)
+
+    curves = (
+        evaluation.evaluations_timesteps,
+        timed.seconds,
+        np.mean(evaluation.evaluations_results, 1),
+        timed.behavior_returns,
+    )
+    steps, seconds, returns, behavior_returns = map(np.array, curves)
+    result = Result(
+        *run.key, steps, seconds, returns, behavior_returns, hardware(model.device), versions(), json.dumps(run.settings())
+    )
+    write_results([result], Path(manager.save_path) / CSV_NAME)
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    os.rename(manager.save_path, destination)
+
+
+if __name__ == "__main__":
+    train(*pickle.load(sys.stdin.buffer))
