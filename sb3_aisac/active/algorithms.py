@@ -12,7 +12,7 @@ from stable_baselines3.common.type_aliases import PyTorchObs
 from sb3_aisac.active.base import ActiveAlgorithm
 
 
-class ActiveSAC(ActiveAlgorithm, SAC):  # type: ignore[misc]
+class ActiveSAC(ActiveAlgorithm, SAC):
     """SAC that collects with the active behavior policy. See ``ActiveAlgorithm`` for the added arguments."""
 
     algorithm_name = "ActiveSAC"
@@ -21,7 +21,7 @@ class ActiveSAC(ActiveAlgorithm, SAC):  # type: ignore[misc]
         return th.cat(self.critic(observations, actions), dim=1).amin(1)
 
 
-class ActiveTQC(ActiveAlgorithm, TQC):  # type: ignore[misc]
+class ActiveTQC(ActiveAlgorithm, TQC):
     """TQC that collects with the active behavior policy. See ``ActiveAlgorithm`` for the added arguments."""
 
     algorithm_name = "ActiveTQC"
@@ -38,7 +38,7 @@ class ActiveTQC(ActiveAlgorithm, TQC):  # type: ignore[misc]
         return self.critic(observations, actions).mean((1, 2))
 
 
-class ActiveTD3(ActiveAlgorithm, TD3):  # type: ignore[misc]
+class ActiveTD3(ActiveAlgorithm, TD3):
     """
     TD3 that collects with the active behavior policy. See ``ActiveAlgorithm`` for the other added arguments.
 
@@ -79,9 +79,9 @@ class ActiveTD3(ActiveAlgorithm, TD3):  # type: ignore[misc]
     def _latent_dim(self) -> int:
         return self.actor.mu[-2].in_features
 
-    def _outputs(self, observations: PyTorchObs) -> tuple[th.Tensor, th.Tensor]:
+    def _outputs(self, features: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
         *hidden, linear, tanh = self.actor.mu
-        latent = self.actor.extract_features(observations, self.actor.features_extractor)
+        latent = features
         for layer in hidden:
             latent = layer(latent)
         mean = tanh(linear(latent))

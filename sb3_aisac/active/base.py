@@ -74,8 +74,8 @@ class ActiveAlgorithm(GuardedAlgorithm):
     def _latent_dim(self) -> int:
         return self.actor.mu.in_features
 
-    def _outputs(self, observations: PyTorchObs) -> tuple[th.Tensor, th.Tensor]:
-        return gaussian_outputs(self.actor, observations)
+    def _outputs(self, features: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
+        return gaussian_outputs(self.actor, features)
 
     def _ent_coef(self: Any) -> th.Tensor | float:
         return self.ent_coef_tensor if self.log_ent_coef is None else self.log_ent_coef.detach()[0].exp()
@@ -92,7 +92,7 @@ class ActiveAlgorithm(GuardedAlgorithm):
             return self._actor_objective(repeated, actions.flatten(0, 1)).view(actions.shape[:2])
 
         with th.no_grad():
-            outputs, latent = self._outputs(observations)
+            outputs, latent = self._outputs(self.actor.extract_features(observations, self.actor.features_extractor))
         kernel = jacobian_kernel(self.actor, self._outputs, observations)
         return GaussianStates(outputs, kernel, self._ent_coef(), latent, q_function, self.squashes)
 

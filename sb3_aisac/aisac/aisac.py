@@ -14,11 +14,12 @@ from stable_baselines3.common.utils import get_parameters_by_name
 from sb3_aisac.aisac import losses, units
 from sb3_aisac.aisac.collecting import CollectingAlgorithm
 from sb3_aisac.aisac.combinations import check_combinations
-from sb3_aisac.aisac.entropy import initial_ent_coef, is_learned, resolve_target_entropy
+from sb3_aisac.aisac.entropy import initial_ent_coef, resolve_target_entropy
+from sb3_aisac.aisac.networks import BaseActor
 from sb3_aisac.aisac.policies import AISACPolicy, CnnPolicy, MlpPolicy, MultiInputPolicy
 from sb3_aisac.aisac.rollout import AdvantageRule, Collected
 from sb3_aisac.common.actors import map_observations
-from sb3_aisac.common.arguments import check_values, refuse_gsde
+from sb3_aisac.common.arguments import check_values, is_learned, refuse_gsde
 from sb3_aisac.common.behavior import DEFAULT_OBJECTIVE, BehaviorRule, behavior_loss
 from sb3_aisac.common.optimizers import descend, make_optimizer, step
 
@@ -54,6 +55,7 @@ class AISAC(CollectingAlgorithm):
         "MultiInputPolicy": MultiInputPolicy,
     }
 
+    actor: BaseActor
     _units_measured_at = 0
 
     def __init__(
@@ -162,8 +164,8 @@ class AISAC(CollectingAlgorithm):
         )
         self.batch_norm_stats = get_parameters_by_name(self.critic, ["running_"])
         self.batch_norm_stats_target = get_parameters_by_name(self.critic_target, ["running_"])
-        self._critic_weights = list(self.critic.parameters())
-        self._target_weights = list(self.critic_target.parameters())
+        self._critic_weights: list[th.Tensor] = list(self.critic.parameters())
+        self._target_weights: list[th.Tensor] = list(self.critic_target.parameters())
 
         self.target_entropy = resolve_target_entropy(self.target_entropy, self.action_space)
         self.log_ent_coef: th.Tensor | None = None
@@ -237,7 +239,9 @@ class AISAC(CollectingAlgorithm):
     def _collected_parts(self, n_parts: int) -> Iterator[Collected | None]:
         """The transitions gathered since the last actor update, in order, shared out among the next updates."""
         rule = AdvantageRule(self.advantage, self.gamma, self.n_steps, self.gae_lambda)
+        self.policy.set_training_mode(False)
         collected = self._rollout.take(self.policy, rule, self._vec_normalize_env)
+        self.policy.set_training_mode(True)
         yield from [None] * n_parts if collected is None else collected.split(n_parts)
 
     def _measure_units(self) -> None:
@@ -259,8 +263,17 @@ class AISAC(CollectingAlgorithm):
         if self.policy.behavior_head is not None:
             self._set_learning_rate(self.policy.behavior_head.optimizer, self.behavior_learning_rate)
 
+    def set_parameters(self, *args: Any, **kwargs: Any) -> None:
+        super().set_parameters(*args, **kwargs)
+        # A fixed coefficient is an argument, so the one stored with the weights does not override it.
+        if not is_learned(self.ent_coef):
+            self.policy.ent_coef.fill_(initial_ent_coef(self.ent_coef))
+
     def _probe(self, observations: Any) -> list[th.Tensor]:
-        return [self.actor.outputs(observations)[0], *self.critic(observations, self.actor(observations, deterministic=True))]
+        return [
+            self.policy.states(observations).outputs,
+            *self.critic(observations, self.actor(observations, deterministic=True)),
+        ]
 
     def _excluded_save_params(self) -> list[str]:
         aliases = ["actor", "critic", "critic_target", "ent_coef_tensor", "batch_norm_stats", "batch_norm_stats_target"]

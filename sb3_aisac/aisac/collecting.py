@@ -25,7 +25,7 @@ class CollectingAlgorithm(GuardedAlgorithm):
     """Acts with the behavior policy, and stores each action's density beside it."""
 
     policy: AISACPolicy
-    replay_buffer: DensityBuffer  # type: ignore[assignment]
+    replay_buffer: DensityBuffer
     state_ratio_decay: float
 
     # The last draw, until it is stored, and whether the actor may learn from it.

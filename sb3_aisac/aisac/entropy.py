@@ -11,10 +11,6 @@ INITIAL_SHARE = 0.5
 DISCRETE_SHARE = 0.2
 
 
-def is_learned(ent_coef: str | float) -> bool:
-    return isinstance(ent_coef, str) and ent_coef.startswith("auto")
-
-
 def initial_ent_coef(ent_coef: str | float, reward_scale: float = 1.0) -> float:
     if ent_coef == "auto":
         return INITIAL_SHARE * reward_scale

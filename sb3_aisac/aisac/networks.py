@@ -54,12 +54,15 @@ class Normalizing(BaseModel):
 
     normalizer: ObservationNormalizer
 
-    def features(self, observations: PyTorchObs) -> th.Tensor:
-        assert self.features_extractor is not None
-        return self.extract_features(observations, self.features_extractor)
-
     def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor) -> th.Tensor:
         return super().extract_features(self.normalizer.forward(obs), features_extractor)
+
+    def features(self, observations: PyTorchObs) -> th.Tensor:
+        return self.features_of_normalized(self.normalizer.forward(observations))
+
+    def features_of_normalized(self, normalized: PyTorchObs) -> th.Tensor:
+        assert self.features_extractor is not None
+        return super().extract_features(normalized, self.features_extractor)
 
     def set_training_mode(self, mode: bool) -> None:
         # SB3 switches mode twice a step, and walking every layer costs a twentieth of that step.
@@ -108,7 +111,7 @@ class BaseActor(Normalizing, SafePolicy):
     def _build_head(self) -> None:
         raise NotImplementedError
 
-    def outputs(self, observations: PyTorchObs) -> tuple[th.Tensor, th.Tensor]:
+    def outputs(self, features: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
         """The distribution's parameters, and the last hidden layer."""
         raise NotImplementedError
 
@@ -127,11 +130,11 @@ class GaussianActor(BaseActor):
         self.mu = nn.Linear(self.latent_dim, get_action_dim(self.action_space))
         self.log_std = nn.Linear(self.latent_dim, get_action_dim(self.action_space))
 
-    def outputs(self, observations: PyTorchObs) -> tuple[th.Tensor, th.Tensor]:
-        return gaussian_outputs(self, observations)
+    def outputs(self, features: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
+        return gaussian_outputs(self, features)
 
     def get_action_dist_params(self, obs: PyTorchObs) -> tuple[th.Tensor, th.Tensor, dict[str, th.Tensor]]:
-        mean, log_std = self.outputs(obs)[0].chunk(2, dim=-1)
+        mean, log_std = self.outputs(self.features(obs))[0].chunk(2, dim=-1)
         return mean, log_std, {}
 
     def action_log_prob(self, obs: PyTorchObs) -> tuple[th.Tensor, th.Tensor]:
@@ -157,12 +160,12 @@ class CategoricalActor(BaseActor):
         tabular = not self.net_arch and isinstance(self.observation_space, spaces.Discrete)
         self.logits = nn.Linear(self.latent_dim, int(self.action_space.n), bias=not tabular)
 
-    def outputs(self, observations: PyTorchObs) -> tuple[th.Tensor, th.Tensor]:
-        latent = self.latent_pi(self.features(observations))
+    def outputs(self, features: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
+        latent = self.latent_pi(features)
         return self.logits(latent), latent
 
     def forward(self, obs: PyTorchObs, deterministic: bool = False) -> th.Tensor:
-        logits, _ = self.outputs(obs)
+        logits, _ = self.outputs(self.features(obs))
         index = logits.argmax(-1) if deterministic else th.distributions.Categorical(logits=logits).sample()
         return index + int(self.action_space.start)
 
@@ -203,10 +206,10 @@ class EnsembleCritic(Normalizing):
         self.head = EnsembleLinear(n_critics, self.hidden.out_dim, n_outputs)
         self.register_buffer("value_scale", th.ones(()))
 
-    def features(self, observations: PyTorchObs) -> th.Tensor:
+    def features_of_normalized(self, normalized: PyTorchObs) -> th.Tensor:
         # As in SAC, the actor alone trains a shared extractor.
         with th.set_grad_enabled(th.is_grad_enabled() and not self.share_features_extractor):
-            return super().features(observations)
+            return super().features_of_normalized(normalized)
 
     def _evaluate(self, inputs: th.Tensor) -> th.Tensor:
         return self.head.forward(self.hidden.forward(inputs.expand(self.n_critics, -1, -1))) * self.value_scale

@@ -30,16 +30,16 @@ from sb3_aisac.common.states import CategoricalStates, GaussianStates, States
 class _CriticAt:
     """The critics combined into one, at fixed observations. Their features are extracted once, if they are needed."""
 
-    def __init__(self, critic: EnsembleCritic, observations: PyTorchObs, combine: Callable[..., th.Tensor]) -> None:
+    def __init__(self, critic: EnsembleCritic, normalized: PyTorchObs, combine: Callable[..., th.Tensor]) -> None:
         self.critic = critic
-        self.observations = observations
+        self.normalized = normalized
         self.combine = combine
         self._features: th.Tensor | None = None
 
     def features(self) -> th.Tensor:
         if self._features is None:
             with th.no_grad():
-                self._features = self.critic.features(self.observations)
+                self._features = self.critic.features_of_normalized(self.normalized)
         return self._features
 
     def q_table(self) -> th.Tensor:
@@ -169,12 +169,11 @@ class AISACPolicy(SafePolicy):
 
         :param bootstrap: use the least of the target critics instead, as a TD target does
         """
-        outputs, latent = self.actor.outputs(observations)
-        kernel = jacobian_kernel(self.actor, self.actor.outputs, observations)
+        normalized = self.actor.normalizer.forward(observations)
+        outputs, latent = self.actor.outputs(self.actor.features_of_normalized(normalized))
+        kernel = jacobian_kernel(self.actor, self.actor.outputs, normalized)
         critic = (
-            _CriticAt(self.critic_target, observations, th.amin)
-            if bootstrap
-            else _CriticAt(self.critic, observations, th.mean)
+            _CriticAt(self.critic_target, normalized, th.amin) if bootstrap else _CriticAt(self.critic, normalized, th.mean)
         )
         if isinstance(self.action_space, spaces.Discrete):
             return CategoricalStates(outputs, kernel, self.ent_coef, critic.q_table)

@@ -50,7 +50,7 @@ def subclass_of(kind: type) -> Rule:
 
 def _is_train_freq(value: Any) -> bool:
     frequency, unit = value if isinstance(value, tuple) and len(value) == 2 else (value, "step")
-    return integer(1).accepts(frequency) and unit in ("step", "episode", *TrainFrequencyUnit)
+    return isinstance(frequency, int) and integer(1).accepts(frequency) and unit in ("step", "episode", *TrainFrequencyUnit)
 
 
 def _is_ent_coef(value: Any) -> bool:
@@ -83,7 +83,7 @@ ARGUMENTS = {
     "batch_size": integer(1),
     "tau": SHARE,
     "gamma": SHARE,
-    "train_freq": Rule("an integer >= 1, or a tuple of one and 'step' or 'episode'", _is_train_freq),
+    "train_freq": Rule("a Python int >= 1, or a tuple of one and 'step' or 'episode'", _is_train_freq),
     "gradient_steps": integer(-1),
     "action_noise": instance_of(ActionNoise, "an ActionNoise") | NONE,
     "replay_buffer_class": subclass_of(ReplayBuffer) | NONE,
@@ -143,6 +143,10 @@ def check_values(values: Mapping[str, Any], rules: Mapping[str, Rule] = ARGUMENT
     for name, rule in rules.items():
         if name in values and not rule.accepts(values[name]):
             raise ValueError(f"{name} must be {rule.description}, got {values[name]!r}.{_yaml_hint(values[name], rule)}")
+
+
+def is_learned(ent_coef: Any) -> bool:
+    return isinstance(ent_coef, str) and ent_coef.startswith("auto")
 
 
 def refuse_gsde(use_sde: bool) -> None:

@@ -163,7 +163,7 @@ class MultiStepReplayBuffer(DensityBuffer):
         )
 
 
-class MultiStepDictReplayBuffer(MultiStepReplayBuffer, DictReplayBuffer):  # type: ignore[misc]
+class MultiStepDictReplayBuffer(MultiStepReplayBuffer, DictReplayBuffer):
     """``MultiStepReplayBuffer`` for Dict observations."""
 
 

@@ -65,22 +65,24 @@ def _check_version(stamp: dict[str, Any], path: File) -> None:
         )
 
 
-def check_checkpoint(path: File, algorithm: str) -> None:
-    """Refuse a file that ``algorithm`` cannot load, before anything in it is unpickled."""
+def check_checkpoint(path: File, algorithm: str) -> dict[str, Any]:
+    """Refuse a file that ``algorithm`` cannot load, and return its attributes with nothing unpickled."""
     with _reading(path, "zip") as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 if damaged := archive.testzip():
                     raise zipfile.BadZipFile(f"{damaged} fails its checksum")
-                stamp = json.loads(archive.read("data")).get(STAMP)
+                attributes = json.loads(archive.read("data"))
         except (zipfile.BadZipFile, KeyError, json.JSONDecodeError) as error:
             raise ValueError(f"{path} is truncated, damaged or not a checkpoint: {error}") from error
+    stamp = attributes.get(STAMP)
     if stamp is None or stamp["algorithm"] != algorithm:
         author = f" ({stamp['algorithm']})" if stamp else ""
         raise ValueError(
             f"{path} is a checkpoint of another algorithm{author}, not of {algorithm}. Load it with the class that saved it."
         )
     _check_version(stamp, path)
+    return attributes
 
 
 def read_replay_buffer(path: File) -> ReplayBuffer:

@@ -61,12 +61,12 @@ class GuardedAlgorithm(SafePersistence):
         super()._setup_model()
 
     def set_random_seed(self, seed: int | None = None) -> None:
-        super().set_random_seed(seed)
+        super().set_random_seed(None if seed is None else int(seed))
         if seed is not None:
             self._stream = RandomStream(self.device)
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_stream", "_snapshot", "_log"]
+        return [*super()._excluded_save_params(), "_stream", "_snapshot", "_log", "_env_statistics"]
 
     def _set_learning_rate(self, optimizer: th.optim.Optimizer, rate: float | Schedule | None) -> None:
         """Give an optimiser its own rate, or the model's when it has none."""
@@ -162,6 +162,7 @@ class GuardedAlgorithm(SafePersistence):
         if self._step_is_open:
             # An error cut the last step short, so the env may have moved on from the observation we hold.
             self._last_obs, self._step_is_open = None, False
+        self._remember_env_statistics()
         resets = reset_num_timesteps or self._last_obs is None
         setup = super()._setup_learn(total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar)
         self._snapshot.step = self.num_timesteps
@@ -183,9 +184,18 @@ class GuardedAlgorithm(SafePersistence):
             elif isinstance(buffer, NStepReplayBuffer) and buffer.handle_timeout_termination:
                 buffer.timeouts[last, buffer.dones[last] == 0] = 1
 
+    def _remember_env_statistics(self) -> None:
+        """VecNormalize takes in a NaN before we see it, and would never recover. It replaces its arrays, so none is copied."""
+        observations = getattr(self._vec_normalize_env, "obs_rms", None)
+        running = [*observations.values()] if isinstance(observations, dict) else [observations]
+        running.append(getattr(self._vec_normalize_env, "ret_rms", None))
+        self._env_statistics = [(statistics, dict(vars(statistics))) for statistics in running if statistics is not None]
+
     def _check_finite(self, name: str, value: Any, env_index: int | None = None) -> None:
         if found := find_non_finite(name, value):
             self._last_obs = None
+            for statistics, attributes in self._env_statistics:
+                vars(statistics).update(attributes)
             raise ValueError(
                 f"The env returned a {found[0]} at step {self.num_timesteps}, "
                 f"env index {found[1] if env_index is None else env_index}. It was not stored or trained on."
@@ -205,6 +215,7 @@ class GuardedAlgorithm(SafePersistence):
             if not self._is_finite():
                 raise DivergenceError("The networks are not finite.")
             self._snapshot = Snapshot(self)
+        self._remember_env_statistics()
         self._step_is_open = True
         return actions, buffer_actions
 

@@ -16,7 +16,7 @@ def make_optimizer(
     kwargs = {"lr": learning_rate, **(optimizer_kwargs or {})}
     if optimizer_class in (th.optim.Adam, th.optim.AdamW) and not {"foreach", "differentiable"} & kwargs.keys():
         kwargs.setdefault("fused", True)
-    return optimizer_class(parameters, **kwargs)  # type: ignore[call-arg]
+    return optimizer_class(parameters, **kwargs)
 
 
 def _is_plain_fused_adam(optimizer: th.optim.Optimizer) -> bool:

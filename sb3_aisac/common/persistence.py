@@ -9,6 +9,7 @@ from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.her import HerReplayBuffer
 
+from sb3_aisac.common.arguments import ARGUMENTS, check_values, is_learned
 from sb3_aisac.common.buffers import (
     MultiStepDictReplayBuffer,
     MultiStepReplayBuffer,
@@ -40,14 +41,15 @@ class SafePersistence(OffPolicyAlgorithm):
     @classmethod
     def load(cls: type[Self], path: File, *args: Any, **kwargs: Any) -> Self:
         """Load a model, with the arguments of SB3's ``load``. The file is a pickle: trust its source."""
-        check_checkpoint(path, cls.algorithm_name)
-        try:
-            return super().load(path, *args, **kwargs)
-        except KeyError as error:
-            # SB3 takes any ValueError from set_parameters for an old DQN file, and fails on this key.
-            if error.args == ("policy.optimizer",):
-                raise ValueError(f"{path} does not fit these arguments (did ent_coef change?): {error.__context__}") from None
-            raise
+        saved = check_checkpoint(path, cls.algorithm_name)
+        check_values(kwargs, {"ent_coef": ARGUMENTS["ent_coef"]})
+        ent_coef = kwargs.get("ent_coef", saved.get("ent_coef"))
+        if is_learned(ent_coef) != is_learned(saved.get("ent_coef")):
+            raise ValueError(
+                f"ent_coef={ent_coef!r} does not fit {path}, saved with ent_coef={saved.get('ent_coef')!r}: "
+                "a load cannot switch between a learned and a fixed coefficient."
+            )
+        return super().load(path, *args, **kwargs)
 
     def set_parameters(self, load_path_or_dict: Any, *args: Any, **kwargs: Any) -> None:
         """As in SB3, but parameters that do not fit leave the model as it was."""

@@ -104,10 +104,11 @@ def gradient_variance(
         on_policy = sample_behavior(states, rule._replace(active=False, raw_q=False), None, n_draws)
         raw_q = _score_function_variance(on_policy._replace(advantages=on_policy.advantages + states.baseline()), gram)
         baseline = _score_function_variance(on_policy, gram)
-        active = _score_function_variance(sample_behavior(states, rule, owner.behavior_head, n_draws), gram)
+        # A model that trains on raw Q samples actively for raw Q, so that is its on-policy counterpart.
+        active = passive = raw_q if rule.raw_q else baseline
+        if rule.active:
+            active = _score_function_variance(sample_behavior(states, rule, owner.behavior_head, n_draws), gram)
         reparameterized = None
         if isinstance(states, GaussianStates):
             reparameterized = _mean(_reparameterized_variance(states, on_policy.raw_actions, gram))
-    # A model that trains on raw Q samples actively for raw Q, so that is its on-policy counterpart.
-    reduction = _ratio_of_means(raw_q if rule.raw_q else baseline, active)
-    return GradientVariance(_mean(raw_q), _mean(baseline), _mean(active), reparameterized, reduction)
+    return GradientVariance(_mean(raw_q), _mean(baseline), _mean(active), reparameterized, _ratio_of_means(passive, active))

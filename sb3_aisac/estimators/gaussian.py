@@ -80,8 +80,8 @@ class DefensiveMixture(Distribution):
     :param head: the behavior head, relative to the target
     """
 
-    arg_constraints: ClassVar[dict] = {}  # type: ignore[assignment,misc]
-    support = constraints.real_vector  # type: ignore[assignment]
+    arg_constraints: ClassVar[dict] = {}
+    support = constraints.real_vector
 
     def __init__(
         self, target_mean: th.Tensor, target_log_std: th.Tensor, head: StretchedGaussian, defensive_coef: float

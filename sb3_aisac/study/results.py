@@ -5,6 +5,7 @@ import io
 import json
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -59,7 +60,8 @@ def read_results(path: Path) -> list[Result]:
                     raise ValueError("its curves are empty or differ in length")
                 json.loads(row["settings"])
                 texts = {name: row[name] for name in ("label", "env", "hardware", "versions", "settings")}
-                results.append(Result(seed=int(row["seed"]), **curves, **texts))
+                fields_read: dict[str, Any] = {**curves, **texts}
+                results.append(Result(seed=int(row["seed"]), **fields_read))
             except (KeyError, ValueError, TypeError, AttributeError) as error:
                 raise StudyError(f"Line {reader.line_num} of {path} is not a run as a study writes it: {error!r}") from error
     if len({result.key for result in results}) < len(results):

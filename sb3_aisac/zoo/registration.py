@@ -8,7 +8,7 @@ from sb3_aisac.active.algorithms import ActiveSAC, ActiveTD3, ActiveTQC
 from sb3_aisac.aisac.aisac import AISAC
 from sb3_aisac.zoo.search_spaces import SAMPLERS, convert
 
-ALGORITHMS = {"aisac": AISAC, "active_sac": ActiveSAC, "active_td3": ActiveTD3, "active_tqc": ActiveTQC}
+ALGORITHMS: dict[str, Any] = {"aisac": AISAC, "active_sac": ActiveSAC, "active_td3": ActiveTD3, "active_tqc": ActiveTQC}
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the folder inside the package, and a checkout beside it.

@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from optuna import Trial
 
 
-def convert(sampled: dict[str, Any]) -> dict[str, Any]:
+def convert(sampled_params: dict[str, Any]) -> dict[str, Any]:
     """Turn a trial's parameters into constructor arguments."""
-    arguments = dict(sampled)
+    arguments = dict(sampled_params)
     arguments["gamma"] = 1 - arguments.pop("one_minus_gamma")
     arguments["batch_size"] = 2 ** arguments.pop("batch_size_pow")
     return arguments

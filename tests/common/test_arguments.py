@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+import yaml
+from gymnasium import spaces
+from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.noise import NormalActionNoise, OrnsteinUhlenbeckActionNoise
+
+from sb3_aisac import AISAC, ActiveSAC, ActiveTD3, ActiveTQC
+from tests.helpers import ALGORITHMS, CountingEnv, counting_envs, small
+
+SHARED = [
+    *(("gamma", 1.5), ("gamma", np.nan), ("gamma", None), ("tau", 2), ("batch_size", 0), ("batch_size", 2.5)),
+    *(("batch_size", True), ("defensive_coef", -0.1), ("learning_rate", -1), ("learning_rate", "1e-3")),
+    *(("behavior_learning_rate", "fast"), ("buffer_size", 0), ("learning_starts", -1), ("train_freq", 0)),
+    *(("train_freq", (1, "epoch")), ("gradient_steps", -2), ("n_steps", 0), ("behavior", "greedy"), ("seed", -1)),
+    *(("behavior_objective", "best"), ("action_noise", 0.1), ("replay_buffer_class", "HerReplayBuffer")),
+]
+OWN = [
+    *(("ent_coef", "auto_0"), ("ent_coef", -1), ("ent_coef", "automatic"), ("target_entropy", "low")),
+    *(("n_action_samples", -1), ("advantage", "TD"), ("gae_lambda", 2), ("state_ratio_decay", 1.1)),
+    *(("critic_data", "new"), ("policy_delay", 0), ("target_update_interval", 0), ("actor_learning_rate", -1)),
+]
+NOISE = NormalActionNoise(np.zeros(2), np.ones(2))
+
+
+class CustomBuffer(ReplayBuffer):
+    pass
+
+
+@pytest.mark.parametrize(("algorithm", "cases"), [(AISAC, OWN), *((algorithm, SHARED) for algorithm in ALGORITHMS)])
+def test_bad_values_are_named_at_construction_and_at_load(algorithm, cases):
+    small(algorithm=algorithm).save("model")
+    for name, value in cases:
+        with pytest.raises(ValueError, match=f"^{name} must be"):
+            small(algorithm=algorithm, **{name: value})
+        with pytest.raises(ValueError, match=f"^{name} must be"):
+            algorithm.load("model", **{name: value})
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("net_arch", [0]), ("net_arch", {"pi": [4]}), ("n_critics", 0), ("activation_fn", "relu")]
+)
+def test_bad_policy_kwargs_are_named(name, value):
+    with pytest.raises(ValueError, match=f"^{name} must be"):
+        small(policy_kwargs={name: value})
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"), [("tau: 1e-1", "write 0.1 or !!float 1e-1"), ("buffer_size: 1e6", "write 1000000.")]
+)
+def test_a_yaml_number_that_became_a_string_gets_its_fix(line, advice):
+    with pytest.raises(ValueError, match=f"{line.split(':')[0]} must be .*{advice}"):
+        small(**yaml.safe_load(line))
+
+
+def test_numpy_numbers_are_numbers():
+    model = small(gamma=np.float32(0.5), batch_size=np.int64(4), train_freq=2, learning_starts=4.0, seed=np.int64(1))
+    assert model.learn(10)._n_updates == 3
+
+
+@pytest.mark.parametrize("algorithm", [AISAC, ActiveSAC, ActiveTQC])
+def test_gsde_is_refused_with_the_reason(algorithm):
+    with pytest.raises(ValueError, match=r"use_sde.*no density"):
+        small(algorithm=algorithm, use_sde=True)
+
+
+@pytest.mark.parametrize(
+    ("kwargs", "message"),
+    [
+        ({"action_noise": NOISE, "n_action_samples": 0}, "n_action_samples=0.*action_noise"),
+        ({"action_noise": NOISE, "advantage": "gae"}, "advantage='gae'.*action_noise"),
+        ({"action_noise": NOISE, "state_ratio_decay": 0.5}, "state_ratio_decay=0.5.*action_noise"),
+        ({"action_noise": NOISE, "env": CountingEnv(action_space=spaces.Discrete(2))}, "action_noise.*Discrete"),
+        ({"target_entropy": -1, "env": CountingEnv(action_space=spaces.Discrete(2))}, "target_entropy.*log"),
+        ({"critic_data": "latest", "replay_buffer_class": CustomBuffer}, "critic_data.*replay_buffer_class"),
+        ({"n_action_samples": 0, "train_freq": 500}, "buffer_size=400.*train_freq=500"),
+        ({"train_freq": (1, "episode"), "env": counting_envs(2)}, "train_freq.*one env"),
+        (
+            {"algorithm": ActiveTD3, "action_noise": OrnsteinUhlenbeckActionNoise(np.zeros(2), np.ones(2))},
+            "action_noise.*behavior",
+        ),
+        ({"algorithm": ActiveTQC, "top_quantiles_to_drop_per_net": 25}, "top_quantiles_to_drop_per_net.*n_quantiles"),
+    ],
+)
+def test_invalid_combinations_are_refused_by_name(kwargs, message):
+    with pytest.raises(ValueError, match=message):
+        small(**kwargs)

@@ -1,0 +1,142 @@
+import math
+
+import numpy as np
+import pytest
+import torch as th
+from gymnasium import spaces
+from scipy import integrate, stats
+
+from sb3_aisac.aisac.losses import actor_loss, entropy
+from sb3_aisac.aisac.rollout import Collected
+from sb3_aisac.common.behavior import BehaviorHead, BehaviorRule, behavior_loss, draw, sample_behavior
+from sb3_aisac.common.metrics import behavior_metrics
+from sb3_aisac.common.optimizers import descend
+from tests.helpers import CountingEnv, gaussian_states, small
+
+SLOPE = th.tensor([2.0, -1.0])
+MEAN, STD = th.tensor([0.3, -0.5]), th.tensor([0.4, 0.8])
+
+
+def head_with(shift, stretch, scales):
+    head = BehaviorHead(1, len(scales))
+    head.bias.data = (th.tensor([shift, math.log(stretch), *map(math.log, scales)]) / 1.5).atanh()
+    return head
+
+
+def outputs():
+    return th.cat([MEAN, STD.log()]).requires_grad_()
+
+
+def quadratic_q(u):
+    return 50 + (SLOPE * u - u**2).sum(-1)
+
+
+@pytest.mark.parametrize("source", ["replayed", "collected"])
+@pytest.mark.parametrize("active", [True, False])
+def test_the_gradient_is_unbiased_for_a_quadratic_q(source, active):
+    parameters, rule, head = outputs(), BehaviorRule(active), head_with(0.5, 1.8, [1.2, 0.8])
+    states = gaussian_states(parameters.expand(100_000, -1), quadratic_q)
+    if source == "replayed":
+        loss = actor_loss(sample_behavior(states, rule, head, 4), None, 4)
+    else:
+        # Another, older policy drew these, and only its stored density can correct for that.
+        older = gaussian_states((parameters.detach() + 0.2).expand(100_000, -1), quadratic_q)
+        raw_actions, log_b = (value[0].detach() for value in draw(older, rule, head))
+        samples = sample_behavior(states, rule, head, 4, (raw_actions, log_b))
+        loss = actor_loss(samples, Collected(None, raw_actions, log_b, th.ones(100_000), None), 0)
+    # E[Q] = 50 + slope . mean - |mean|^2 - |std|^2
+    th.testing.assert_close(-th.autograd.grad(loss, parameters)[0], th.cat([SLOPE - 2 * MEAN, -2 * STD**2]), atol=0.03, rtol=0)
+
+
+def test_the_entropy_and_its_gradient_match_quadrature():
+    parameters = outputs()
+    states = gaussian_states(parameters.expand(100_000, -1), lambda u: 0 * u.sum(-1), ent_coef=1.0)
+    samples = sample_behavior(states, BehaviorRule(), head_with(0.3, 1.5, [1.0, 1.0]), 4)
+    nodes, node_weights = (th.tensor(values).float()[:, None] for values in np.polynomial.hermite_e.hermegauss(40))
+    log_jacobian = -2 * (parameters[:2] + parameters[2:].exp() * nodes).cosh().log()
+    exact = parameters[2:].sum() + math.log(2 * math.pi * math.e) + (node_weights * log_jacobian).sum() / node_weights.sum()
+    assert entropy(samples, 100_000).item() == pytest.approx(exact.item(), abs=0.01)
+    (estimate,) = th.autograd.grad(-actor_loss(samples, None, 4), parameters)
+    th.testing.assert_close(estimate, th.autograd.grad(exact, parameters)[0], atol=0.02, rtol=0)
+
+
+def fit(states, rule, n_draws):
+    head = BehaviorHead(1, states.mean.shape[1])
+    optimizer = th.optim.Adam(head.parameters())
+    for rate in np.linspace(0.03, 0, 300):
+        optimizer.param_groups[0]["lr"] = rate
+        descend(behavior_loss(sample_behavior(states, rule, head, n_draws), rule), optimizer)
+    return head(states, rule._replace(defensive_coef=0.0))
+
+
+def test_the_fit_finds_variance_three_along_the_slope_of_a_linear_q():
+    # With equal stds b* is pi * (w . z)^2, whose covariance in z is I + 2 w w^T.
+    states = gaussian_states(th.tensor([0.3, -0.5, -1.0, -1.0]).expand(8, -1), lambda u: (SLOPE * u).sum(-1))
+    z = ((fit(states, BehaviorRule(objective="output"), 256).sample((20_000,)) - states.mean) / states.std).flatten(0, 1)
+    w = SLOPE / SLOPE.norm()
+    th.testing.assert_close(z.mean(0), th.zeros(2), atol=0.05, rtol=0)
+    th.testing.assert_close(z.T.cov(), th.eye(2) + 2 * w.outer(w), atol=0.1, rtol=0)
+
+
+def test_the_norm_rule_finds_its_own_optimum():
+    states = gaussian_states(th.zeros(8, 2), lambda u: u.sum(-1))
+
+    def moment(power):
+        return integrate.quad(lambda z: z**power * stats.norm.pdf(z) * math.hypot(z, z * z - 1) * z, 0, 12)[0]
+
+    variance = fit(states, BehaviorRule(objective="norm"), 256).sample((20_000,)).var().item()
+    assert variance == pytest.approx(moment(2) / moment(0), rel=0.04)
+
+
+def test_the_head_starts_as_the_target_and_falls_back_to_it_on_a_flat_critic():
+    points = th.randn(5, 1, 2)
+    for head, q_function in ((BehaviorHead(1, 2), quadratic_q), (head_with(1, 2, [2, 2]), lambda u: 0 * u.sum(-1))):
+        states = gaussian_states(outputs()[None], q_function)
+        th.testing.assert_close(head(states, BehaviorRule()).log_prob(points), states.log_prob(points))
+
+
+def test_the_metrics_of_a_known_stretch():
+    states = gaussian_states(th.zeros(1000, 2), lambda u: u.sum(-1))
+    metrics = behavior_metrics(sample_behavior(states, BehaviorRule(True, 0.0), head_with(0, math.sqrt(3), [1]), 400))
+    # pi^2 / b is 3 / sqrt(5) times N(0, 0.6), and |score * A|^2 is z^6 - z^4 + z^2.
+    mass = 3 / math.sqrt(5)
+    assert metrics["ratio_mean"] == pytest.approx(1, abs=0.01)
+    assert metrics["ratio_max"] == pytest.approx(math.sqrt(3), abs=0.01)
+    assert metrics["effective_sample_size"] == pytest.approx(1 / mass, abs=0.01)
+    assert metrics["behavior_kl"] == pytest.approx(1 - math.log(3) / 2, abs=0.01)
+    assert metrics["variance_reduction"] == pytest.approx(13 / (mass * (15 * 0.6**3 - 3 * 0.6**2 + 0.6)), rel=0.02)
+
+
+@pytest.mark.parametrize("action_space", [spaces.Box(-1, 1, (2,)), spaces.Discrete(3)], ids=["box", "discrete"])
+def test_the_parameter_space_rule_matches_a_brute_force_jacobian(action_space):
+    policy = small(CountingEnv(action_space=action_space)).learn(20).policy
+    observations = 3 * th.rand(4, 3)
+    states = policy.states(observations)
+    raw_actions = states.target().sample((3,))
+    advantages = th.randn(3, 4)
+    rule = states.ideal_ratios(states.scores(raw_actions), advantages, "parameter")
+
+    def in_parameters(value):
+        return th.cat([part.flatten() for part in th.autograd.grad(value, policy.actor.parameters(), retain_graph=True)])
+
+    target = policy.get_target_distribution(observations)
+    if isinstance(action_space, spaces.Box):
+        values = policy.critic.stacked(observations, target.mean.tanh()).mean(0)[:, 0]
+        values = values + policy.ent_coef * (1 - target.mean.tanh() ** 2).log().sum(-1)
+    else:
+        q_values = th.cat([policy.critic.stacked(observations, th.full((4, 1), a)).mean(0) for a in range(3)], dim=1)
+        values = (target.probs * q_values).sum(-1) + policy.ent_coef * target.entropy()
+    log_probs = target.log_prob(raw_actions)
+    expected = [[in_parameters(log_probs[k, s]) @ in_parameters(values[s]) for s in range(4)] for k in range(3)]
+    th.testing.assert_close(rule, (th.tensor(expected) * advantages).abs(), rtol=1e-3, atol=1e-4)
+
+
+def test_each_loss_reaches_only_its_own_network():
+    policy = small().learn(20).policy
+    for make_loss, owner in (
+        (lambda samples: behavior_loss(samples, policy.behavior_rule), "behavior_head"),
+        (lambda samples: actor_loss(samples, None, 4), "actor"),
+    ):
+        policy.zero_grad()
+        make_loss(sample_behavior(policy.states(th.rand(5, 3)), policy.behavior_rule, policy.behavior_head, 4)).backward()
+        assert {name.split(".")[0] for name, value in policy.named_parameters() if value.grad is not None} == {owner}

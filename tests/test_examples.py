@@ -1,0 +1,43 @@
+import re
+from pathlib import Path
+
+from sb3_aisac import AISAC
+from tests.helpers import ROOT, python
+
+
+def example(name, *arguments):
+    return python(ROOT / "examples" / name, *arguments)
+
+
+def number_after(label, output):
+    return float(re.search(rf"{re.escape(label)}:? +(-?[\d.]+)", output)[1])
+
+
+def test_quick_start():
+    assert number_after("Return over 10 episodes", example("quick_start.py", "--steps", 60)) > 0
+    assert AISAC.load("logs/quick_start/model").num_timesteps == 60
+    assert Path("logs/quick_start/learning_curve.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_tune_with_optuna():
+    assert -2000 < number_after("Best return", example("tune_with_optuna.py", "--steps", 20, "--trials", 2)) < 0
+
+
+def test_compare_behaviors():
+    output = example("compare_behaviors.py", "--steps", 40)
+    assert number_after("reduction", output.partition("behavior=target")[2]) == 1
+    assert Path("behavior.png").exists()
+
+
+def test_her_learns_the_task():
+    output = example("her.py")
+    assert number_after("before", output) < 0.3 and number_after("after", output) > 0.9
+
+
+def test_export_actor():
+    assert number_after("predict()", example("export_actor.py", "--steps", 40)) < 1e-5
+
+
+def test_bandit():
+    rows = [line.split()[-2:] for line in example("bandit.py").splitlines()[1:]]
+    assert rows == [["0.2500", "0.0625"], ["0.2500", "0.0000"], ["0.2500", "0.0000"]]
