@@ -16,7 +16,7 @@ from sb3_aisac.aisac.collecting import CollectingAlgorithm
 from sb3_aisac.aisac.combinations import check_combinations
 from sb3_aisac.aisac.entropy import initial_ent_coef, resolve_target_entropy
 from sb3_aisac.aisac.networks import BaseActor
-from sb3_aisac.aisac.policies import AISACPolicy, CnnPolicy, MlpPolicy, MultiInputPolicy
+from sb3_aisac.aisac.policies import CnnPolicy, MlpPolicy, MultiInputPolicy, own_policy
 from sb3_aisac.aisac.rollout import AdvantageRule, Collected
 from sb3_aisac.common.actors import map_observations
 from sb3_aisac.common.arguments import check_values, is_learned, refuse_gsde
@@ -60,7 +60,7 @@ class AISAC(CollectingAlgorithm):
 
     def __init__(
         self,
-        policy: str | type[AISACPolicy],
+        policy: str | type[BasePolicy],
         env: GymEnv | str,
         learning_rate: float | Schedule = 1.5e-3,
         buffer_size: int = 1_000_000,
@@ -106,7 +106,7 @@ class AISAC(CollectingAlgorithm):
         refuse_gsde(use_sde)
         check_values({"verbose": verbose})
         super().__init__(
-            policy,
+            own_policy(policy),
             env,
             learning_rate,
             buffer_size,
@@ -170,10 +170,19 @@ class AISAC(CollectingAlgorithm):
         self.target_entropy = resolve_target_entropy(self.target_entropy, self.action_space)
         self.log_ent_coef: th.Tensor | None = None
         self.ent_coef_optimizer: th.optim.Optimizer | None = None
-        self.ent_coef_tensor = policy.ent_coef.fill_(initial_ent_coef(self.ent_coef))
+        self.ent_coef_tensor = initial_ent_coef(self.ent_coef)
         if is_learned(self.ent_coef):
             self.log_ent_coef = policy.ent_coef.log().reshape(1).requires_grad_()
             self.ent_coef_optimizer = make_optimizer([self.log_ent_coef], self.lr_schedule(1))
+
+    @property
+    def ent_coef_tensor(self) -> th.Tensor:
+        """The entropy coefficient in use. As in SAC, assigning to it changes a fixed one."""
+        return self.policy.ent_coef
+
+    @ent_coef_tensor.setter
+    def ent_coef_tensor(self, value: th.Tensor | float) -> None:
+        self.policy.ent_coef.fill_(float(value))
 
     def train(self, gradient_steps: int, batch_size: int = 128) -> None:
         """Lines 10 to 12, ``gradient_steps`` times."""
@@ -246,15 +255,16 @@ class AISAC(CollectingAlgorithm):
 
     def _measure_units(self) -> None:
         clock = self._n_updates + self._n_stored
-        first, elapsed = self._n_updates == 0, clock - self._units_measured_at
-        if not first and elapsed < units.INTERVAL:
+        elapsed = max(clock - self._units_measured_at, 1)
+        if self._n_updates > 0 and elapsed < units.INTERVAL:
             return
         self._units_measured_at = clock
+        first = bool(self.policy.experience == 0)
         transitions = self.replay_buffer.sample_transitions(units.SAMPLE_SIZE, self._vec_normalize_env)
-        weight = 1.0 if first else min(1.0, elapsed / (units.MEMORY * clock))
-        reward_scale = units.measure_units(self.policy, transitions, weight, first)
+        reward_scale = units.measure_units(self.policy, transitions, elapsed)
         if first and self.log_ent_coef is not None:
-            self.log_ent_coef.detach().copy_(self.policy.ent_coef.fill_(initial_ent_coef(self.ent_coef, reward_scale)).log())
+            self.ent_coef_tensor = initial_ent_coef(self.ent_coef, reward_scale)
+            self.log_ent_coef.detach().copy_(self.policy.ent_coef.log())
 
     def _update_learning_rates(self) -> None:
         self._update_learning_rate([self.ent_coef_optimizer] if self.ent_coef_optimizer else [])
@@ -265,9 +275,11 @@ class AISAC(CollectingAlgorithm):
 
     def set_parameters(self, *args: Any, **kwargs: Any) -> None:
         super().set_parameters(*args, **kwargs)
-        # A fixed coefficient is an argument, so the one stored with the weights does not override it.
-        if not is_learned(self.ent_coef):
-            self.policy.ent_coef.fill_(initial_ent_coef(self.ent_coef))
+        if self.log_ent_coef is not None:
+            self.log_ent_coef.detach().copy_(self.policy.ent_coef.log())
+        else:
+            # A fixed coefficient is an argument, so the one stored with the weights does not override it.
+            self.ent_coef_tensor = initial_ent_coef(self.ent_coef)
 
     def _probe(self, observations: Any) -> list[th.Tensor]:
         return [
@@ -276,7 +288,7 @@ class AISAC(CollectingAlgorithm):
         ]
 
     def _excluded_save_params(self) -> list[str]:
-        aliases = ["actor", "critic", "critic_target", "ent_coef_tensor", "batch_norm_stats", "batch_norm_stats_target"]
+        aliases = ["actor", "critic", "critic_target", "batch_norm_stats", "batch_norm_stats_target"]
         return [*super()._excluded_save_params(), *aliases, "_critic_weights", "_target_weights"]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:

@@ -74,12 +74,14 @@ class CollectingAlgorithm(GuardedAlgorithm):
         return buffer
 
     def _follow_replay_buffer(self) -> None:
-        """Notice a buffer that was loaded or assigned since the last step."""
+        """Notice a buffer that was loaded or assigned since the last step, or a new ``gamma``."""
         if self.replay_buffer is not self._rollout.buffer:
             # Another algorithm's buffer is copied, so that it goes on sampling as its owner expects.
             buffer = self.replay_buffer if isinstance(self.replay_buffer, DensityBuffer) else copy.deepcopy(self.replay_buffer)
             self.replay_buffer = self._adopt_buffer(buffer)  # type: ignore[assignment]
             self._rollout = Rollout(self.replay_buffer)
+        if isinstance(self.replay_buffer, MultiStepReplayBuffer):
+            self.replay_buffer.gamma = self.gamma
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         self._follow_replay_buffer()

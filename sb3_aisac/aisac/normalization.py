@@ -10,7 +10,7 @@ CLIP = 10.0
 
 
 class Standardizer(nn.Module):
-    """Centres and scales one Box observation. It passes its input through until the first update."""
+    """Centres and scales one Box observation. Until the first update it only clips."""
 
     mean: th.Tensor
     variance: th.Tensor

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import torch as th
 from gymnasium import spaces
+from stable_baselines3 import sac
 from stable_baselines3.common.preprocessing import get_action_dim
 from stable_baselines3.common.torch_layers import (
     BaseFeaturesExtractor,
@@ -63,6 +64,9 @@ class AISACPolicy(SafePolicy):
     actor: BaseActor
     # The behavior policy follows the soft value, so a policy saved alone must carry the coefficient.
     ent_coef: th.Tensor
+    # The steps and updates behind the normalisation statistics. It travels with the weights, so that
+    # weights copied into a new model keep their statistics.
+    experience: th.Tensor
 
     def __init__(
         self,
@@ -107,6 +111,7 @@ class AISACPolicy(SafePolicy):
         self.normalize_observations = normalize_observations
         self.behavior_rule = behavior_rule or BehaviorRule()
         self.register_buffer("ent_coef", th.zeros(()))
+        self.register_buffer("experience", th.zeros((), dtype=th.int64))
         self._build(lr_schedule)
 
     def _build(self, lr_schedule: Schedule) -> None:
@@ -212,3 +217,16 @@ class MultiInputPolicy(AISACPolicy):
     """The policy for Dict observations."""
 
     default_extractor = CombinedExtractor
+
+
+def own_policy(policy: Any) -> str | type[AISACPolicy]:
+    """Let a script that imports one of SAC's policy classes run as it is."""
+    if isinstance(policy, str) or (isinstance(policy, type) and issubclass(policy, AISACPolicy)):
+        return policy
+    for name in ("MlpPolicy", "CnnPolicy", "MultiInputPolicy"):
+        if policy is getattr(sac, name):
+            return name
+    raise ValueError(
+        f"policy must be 'MlpPolicy', 'CnnPolicy' or 'MultiInputPolicy', got {policy!r}, which has no behavior policy. "
+        "Pass a custom features extractor or layers in policy_kwargs."
+    )

@@ -16,14 +16,16 @@ VALUE_SCALE = 6.0
 
 
 @th.no_grad()
-def measure_units(policy: AISACPolicy, transitions: Any, weight: float, first: bool) -> float:
+def measure_units(policy: AISACPolicy, transitions: Any, elapsed: int) -> float:
     """
     Move the observation statistics and the critic's unit towards those of a sample.
 
-    :param weight: the sample's share in the new statistics
-    :param first: whether the critic is untrained, so that its values need not be preserved
+    :param elapsed: steps plus updates since the last measurement
     :return: the root mean square reward, or 1 while every reward has been zero
     """
+    # An untrained critic's values need not be preserved, and are better off starting in the new unit.
+    first = bool(policy.experience == 0)
+    weight = min(1.0, elapsed / (MEMORY * int(policy.experience.add_(elapsed))))
     policy.actor.normalizer.update(transitions.observations, weight)
     reward_scale = policy.critic.value_scale.double() / (1 if first else VALUE_SCALE)
     mean_square = transitions.rewards.double().square().mean()

@@ -26,9 +26,11 @@ def torch_state(model: BaseAlgorithm) -> tuple[dict[str, dict], dict[str, th.Ten
 class Snapshot:
     def __init__(self, model: BaseAlgorithm) -> None:
         self.step = model.num_timesteps
+        self.n_updates = model._n_updates
         self.state_dicts, self.tensors = copy.deepcopy(torch_state(model))
 
     def restore(self, model: BaseAlgorithm) -> None:
+        model._n_updates = self.n_updates
         for name, state_dict in self.state_dicts.items():
             recursive_getattr(model, name).load_state_dict(state_dict)
         for name, tensor in self.tensors.items():

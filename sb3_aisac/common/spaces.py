@@ -61,5 +61,6 @@ def find_non_finite(name: str, value: Any) -> tuple[str, int] | None:
 
 
 def check_finite_observation(observation: Any) -> None:
-    if found := find_non_finite("observation", observation):
+    # A tuple is Gymnasium's (observation, info), for which SB3 has its own message.
+    if not isinstance(observation, tuple) and (found := find_non_finite("observation", observation)):
         raise ValueError(f"predict() got a {found[0]}.")

@@ -3,16 +3,14 @@
 import argparse
 import importlib
 import os
-import shutil
 import sys
 from contextlib import closing
 from pathlib import Path
 
-from rl_zoo3.utils import StoreDict
 from tqdm import tqdm
 
-from sb3_aisac.study.launch import run_locally, run_on_slurm
-from sb3_aisac.study.plan import Arm, Run, StudyError, parse_variant, plan_runs
+from sb3_aisac.study.launch import run_locally, run_on_slurm, slurm_executor
+from sb3_aisac.study.plan import Arm, Run, StudyError, parse_pairs, parse_variant, plan_runs
 from sb3_aisac.study.report import write_report
 from sb3_aisac.study.results import CSV_NAME, check_compatible, collect_results, write_results
 
@@ -37,7 +35,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--eval-episodes", type=positive, default=5)
     add("--out", type=Path, required=True)
     add("--jobs", type=positive, default=cores, help="local runs at a time (default: one per core)")
-    add("--slurm", nargs="*", action=StoreDict, metavar="KEY:VALUE", help="run on Slurm, with these sbatch options")
+    add("--slurm", nargs="*", metavar="KEY:VALUE", help="run on Slurm, with these sbatch options")
     add("--device", default="cpu")
     add("--imports", nargs="+", default=[], metavar="MODULE", help="modules that register envs or algorithms")
     return parser
@@ -55,7 +53,6 @@ def plan(args: argparse.Namespace) -> list[Run]:
         (not arms, "Give --algos or --variant."),
         (eval_freq > args.n_timesteps, "--eval-freq is above --n-timesteps, so nothing would be evaluated."),
         (args.first_seed < 0, "--first-seed must be at least 0."),
-        (args.slurm is not None and not shutil.which("sbatch"), "--slurm needs sbatch, which is not on the PATH."),
     ):
         if failed:
             raise StudyError(message)
@@ -78,6 +75,7 @@ def main() -> None:
     try:
         runs, results = plan(args), collect_results(out)
         check_compatible(runs, results)
+        slurm = None if args.slurm is None else slurm_executor(out, parse_pairs(args.slurm, "--slurm"))
         finished = {result.key for result in results}
         pending = [run for run in runs if run.key not in finished]
         if taken := [run.folder(out) for run in pending if run.folder(out).exists()]:
@@ -86,9 +84,7 @@ def main() -> None:
         parser.error(str(error))
 
     n_failed = 0
-    outcomes = (
-        run_on_slurm(pending, out, args.slurm) if args.slurm is not None and pending else run_locally(pending, out, args.jobs)
-    )
+    outcomes = run_on_slurm(pending, out, slurm) if slurm and pending else run_locally(pending, out, args.jobs)
     with closing(outcomes):
         for run, failure in tqdm(outcomes, total=len(runs), initial=len(runs) - len(pending), unit="run"):
             if failure is None:

@@ -11,7 +11,9 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
-from sb3_aisac.study.plan import Run
+import submitit
+
+from sb3_aisac.study.plan import Run, StudyError
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
@@ -53,12 +55,18 @@ def run_locally(runs: list[Run], out: Path, n_jobs: int) -> Generator[Outcome, N
         pool.shutdown(cancel_futures=True)
 
 
-def run_on_slurm(runs: list[Run], out: Path, options: dict[str, Any]) -> Generator[Outcome, None, None]:
-    """:param options: arguments of submitit's ``SlurmExecutor.update_parameters``"""
-    import submitit
-
+def slurm_executor(out: Path, options: dict[str, Any]) -> submitit.SlurmExecutor:
+    if not shutil.which("sbatch"):
+        raise StudyError("--slurm needs sbatch, which is not on the PATH.")
     executor = submitit.SlurmExecutor(out / ".slurm")
-    executor.update_parameters(**{"job_name": "sb3-aisac", "time": 24 * 60, "cpus_per_task": 1, **options})
+    try:
+        executor.update_parameters(**{"job_name": "sb3-aisac", "time": 24 * 60, "cpus_per_task": 1, **options})
+    except ValueError as error:
+        raise StudyError(f"--slurm: {error}") from error
+    return executor
+
+
+def run_on_slurm(runs: list[Run], out: Path, executor: submitit.SlurmExecutor) -> Generator[Outcome, None, None]:
     jobs = dict(zip(executor.map_array(execute, runs, [out] * len(runs)), runs, strict=True))
     try:
         for job in submitit.helpers.as_completed(list(jobs), poll_frequency=2):

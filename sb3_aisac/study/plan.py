@@ -104,15 +104,18 @@ def parse_variant(words: list[str]) -> Arm:
         raise StudyError(f"--variant takes a label of letters, digits and _.+=- and then an algorithm, got {words}.")
     label, algo, *pairs = words
     config = pairs.pop(0) if pairs and pairs[0].endswith((".yml", ".yaml")) else None
+    return Arm(label, algo, config, parse_pairs(pairs, f"--variant {label}"))
+
+
+def parse_pairs(pairs: list[str], option: str) -> dict[str, Any]:
     parsed = argparse.Namespace()
     try:
-        StoreDict([], "overrides")(None, parsed, pairs)
+        StoreDict([], "values")(None, parsed, pairs)
     except (NameError, SyntaxError, AttributeError) as error:
         raise StudyError(
-            f"Cannot read the hyperparameters of variant {label!r}: {error}. "
-            "Write key:value with a Python value, so quote a string as in behavior:\"'target'\"."
+            f"Cannot read {option}: {error}. Write key:value with a Python value, so quote a string as in key:\"'text'\"."
         ) from error
-    return Arm(label, algo, config, parsed.overrides)
+    return parsed.values
 
 
 def _zoo_entry(arm: Arm, env: str) -> dict[str, Any]:

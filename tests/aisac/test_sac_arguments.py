@@ -197,3 +197,16 @@ def test_the_manual_explains_every_argument():
     names = {*inspect.signature(AISAC).parameters, *inspect.signature(AISACPolicy).parameters}
     internal = {"_init_setup_model", "observation_space", "action_space", "lr_schedule", "behavior_rule"}
     assert {name for name in names - internal if f"`{name}`" not in manual} == set()
+
+
+def test_sacs_policy_class_stands_for_ours_and_a_subclass_is_refused():
+    assert type(small(policy=SACPolicy).policy) is AISACPolicy
+    with pytest.raises(ValueError, match=r"^policy must be"):
+        small(policy=type("Custom", (SACPolicy,), {}))
+
+
+def test_gamma_and_a_fixed_coefficient_can_be_changed_during_a_run():
+    model = small(ent_coef=0.5, n_steps=1).learn(10)
+    model.gamma, model.ent_coef_tensor = 0.25, th.tensor(0.125)
+    model.learn(2, reset_num_timesteps=False)
+    assert (model.replay_buffer.sample(1).discounts.item(), model.logger.name_to_value["train/ent_coef"]) == (0.25, 0.125)

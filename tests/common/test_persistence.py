@@ -171,3 +171,14 @@ def test_bad_buffers_are_named_and_the_old_one_stays(algorithm, monkeypatch):
         with pytest.raises(ValueError, match=message):
             model.load_replay_buffer(name)
         assert model.replay_buffer is buffer
+
+
+def test_weights_copied_into_a_new_model_keep_their_statistics():
+    trained = small().learn(30)
+    trained.policy.experience.fill_(10**9)
+    model = small(CountingEnv(length=2), learning_rate=0.0)
+    model.set_parameters(trained.get_parameters())
+    model.learn(10)
+    inputs = th.tensor([[0.0, 2.0, 3.0]]), th.zeros(1, 2)
+    th.testing.assert_close(model.critic(*inputs), trained.critic(*inputs), atol=1e-3, rtol=0)
+    th.testing.assert_close(model.log_ent_coef, trained.log_ent_coef)

@@ -84,6 +84,7 @@ def test_the_whole_pipeline(call, capsys, monkeypatch):
         (["--variant", "../a", "aisac"], "takes a label"),
         (["--variant", "a", "aisac", "missing.yml"], "missing.yml"),
         (["--algos", "sac", "--eval-freq", "21"], "nothing would be evaluated"),
+        (["--algos", "sac", "--slurm", "partition:cpu"], "Cannot read --slurm"),
         ([], "Give --algos or --variant"),
     ],
 )
