@@ -27,7 +27,7 @@ def main() -> None:
     for folder in parser.parse_args().folders:
         for run in sorted(folder.glob("aisac/*_*")):
             env_id = run.name.rpartition("_")[0]
-            model = AISAC.load(run / env_id)
+            model = AISAC.load(run / f"{env_id}.zip")
             estimates = gradient_variance(model, visited_states(model, env_id))
             print(f"| {env_id} | {model.seed} | " + " | ".join(map(str, estimates)).replace("+-", "±") + " |")
 

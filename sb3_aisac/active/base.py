@@ -11,7 +11,7 @@ from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from stable_baselines3.common.utils import obs_as_tensor
 
 from sb3_aisac.common.actors import gaussian_outputs, jacobian_kernel, map_observations
-from sb3_aisac.common.arguments import check_values, integer
+from sb3_aisac.common.arguments import SHARE, check_values, integer
 from sb3_aisac.common.behavior import (
     DEFAULT_OBJECTIVE,
     MIN_FIT_DRAWS,
@@ -63,7 +63,7 @@ class ActiveAlgorithm(GuardedAlgorithm):
 
     def _check_arguments(self) -> None:
         super()._check_arguments()
-        check_values(vars(self), {"n_steps": integer(1)})
+        check_values(vars(self), {"n_steps": integer(1), "defensive_coef": SHARE})
 
     def _build(self) -> None:
         super()._build()

@@ -20,7 +20,7 @@ from sb3_aisac.aisac.policies import CnnPolicy, MlpPolicy, MultiInputPolicy, own
 from sb3_aisac.aisac.rollout import AdvantageRule, Collected
 from sb3_aisac.common.actors import map_observations
 from sb3_aisac.common.arguments import check_values, is_learned, refuse_gsde
-from sb3_aisac.common.behavior import DEFAULT_OBJECTIVE, BehaviorRule, behavior_loss
+from sb3_aisac.common.behavior import DEFAULT_OBJECTIVE, BehaviorRule, behavior_loss, default_defensive_coef
 from sb3_aisac.common.optimizers import descend, make_optimizer, step
 
 
@@ -37,6 +37,7 @@ class AISAC(CollectingAlgorithm):
     :param behavior: ``"active"``, or ``"target"`` to draw every action from the target policy
     :param n_action_samples: new draws at each replayed state in the actor's loss. 0 is Algorithm 1.
     :param defensive_coef: the target's share in the behavior policy. No ratio exceeds its inverse.
+        By default 0.1, or 0.75 with Discrete actions.
     :param behavior_objective: ``"parameter"`` or ``"output"``, the space of the paper's dot product, or ``"norm"``
     :param advantage: what scores a collected action: ``"q"``, ``"baseline"``, ``"td"``, ``"n_step"``, ``"mc"`` or ``"gae"``
     :param gae_lambda: the lambda of ``advantage="gae"``
@@ -91,7 +92,7 @@ class AISAC(CollectingAlgorithm):
         *,
         behavior: str = "active",
         n_action_samples: int = 4,
-        defensive_coef: float = 0.1,
+        defensive_coef: float | None = None,
         behavior_objective: str = DEFAULT_OBJECTIVE,
         advantage: str = "baseline",
         gae_lambda: float = 0.95,
@@ -159,6 +160,8 @@ class AISAC(CollectingAlgorithm):
         super()._build()
         policy = self.policy
         self.actor, self.critic, self.critic_target = policy.actor, policy.critic, policy.critic_target
+        if self.defensive_coef is None:
+            self.defensive_coef = default_defensive_coef(self.action_space)
         policy.behavior_rule = BehaviorRule(
             self.behavior == "active", self.defensive_coef, self.behavior_objective, raw_q=self.advantage == "q"
         )

@@ -104,7 +104,7 @@ ARGUMENTS = {
     "verbose": instance_of(Integral, "an integer"),
     "behavior": one_of("active", "target"),
     "behavior_objective": one_of("parameter", "output", "norm"),
-    "defensive_coef": SHARE,
+    "defensive_coef": SHARE | NONE,
     "n_action_samples": integer(0),
     "advantage": one_of("q", "baseline", "td", "n_step", "mc", "gae"),
     "gae_lambda": SHARE,

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import torch as th
+from gymnasium import spaces
 from torch import nn
 from torch.distributions import Categorical, Distribution
 
@@ -17,6 +18,11 @@ HEAD_LIMIT = 1.5
 # The fit normalises its weights per state, so it learns nothing from one draw and little from two.
 MIN_FIT_DRAWS = 4
 DEFAULT_OBJECTIVE = "norm"
+
+
+def default_defensive_coef(action_space: spaces.Space) -> float:
+    # The discrete closed form mostly takes what pi avoids. Unchecked, it never reaches the states that pi visits.
+    return 0.75 if isinstance(action_space, spaces.Discrete) else 0.1
 
 
 class BehaviorRule(NamedTuple):

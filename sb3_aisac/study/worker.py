@@ -96,7 +96,9 @@ def train(run: Run, scratch: Path, destination: Path) -> None:
         np.mean(evaluation.evaluations_results, 1),
         timed.behavior_returns,
     )
-    steps, seconds, returns, behavior_returns = map(np.array, curves)
+    # An algorithm that collects in long rollouts overshoots, and must not be credited with those steps.
+    n_kept = max(int(np.searchsorted(evaluation.evaluations_timesteps, run.n_timesteps, side="right")), 1)
+    steps, seconds, returns, behavior_returns = (np.array(curve)[:n_kept] for curve in curves)
     result = Result(
         *run.key, steps, seconds, returns, behavior_returns, hardware(model.device), versions(), json.dumps(run.settings())
     )

@@ -70,7 +70,7 @@ def test_the_plot_of_discrete_actions():
     model = small(CountingEnv(action_space=spaces.Discrete(3))).learn(20)
     target, ideal, fitted = np.reshape([bar.get_height() for bar in plot_behavior(model, np.ones(3)).axes[0].patches], (3, 3))
     np.testing.assert_allclose(target, model.policy.get_target_distribution(th.ones(1, 3)).probs[0].detach(), atol=1e-6)
-    np.testing.assert_allclose(fitted, 0.1 * target + 0.9 * ideal, atol=1e-6)
+    np.testing.assert_allclose(fitted, 0.75 * target + 0.25 * ideal, atol=1e-6)
 
 
 def test_misuse_is_named():

@@ -15,6 +15,8 @@ register()
 TINY = ["--envs", "Pendulum-v1", "--seeds", "1", "--n-timesteps", "20", "--eval-freq", "10", "--eval-episodes", "1"]
 OUT = ["--out", "my study"]
 VARIANT = ["--variant", "on-policy", "aisac", "behavior:'target'", "learning_starts:5"]
+# It overshoots to the end of its first rollout. Under its own name, a variant has the plain layout.
+PPO = ["--variant", "ppo", "ppo", "n_envs:1", "n_steps:64"]
 KILLER = """
 import os, signal
 from stable_baselines3.common.callbacks import BaseCallback
@@ -41,14 +43,14 @@ def plan(*arguments):
 def test_the_whole_pipeline(call, capsys, monkeypatch):
     Path("killer.py").write_text(KILLER)
     killed = ["--variant", "killed", "aisac", "callback:'killer.Kill'"]
-    output = python("-m", "sb3_aisac", "study", "--algos", "sac", *VARIANT, *killed, *TINY, *OUT, succeeds=False)
+    output = python("-m", "sb3_aisac", "study", *PPO, *VARIANT, *killed, *TINY, *OUT, succeeds=False)
     assert "FAILED killed on Pendulum-v1, seed 0: killed by signal 9" in output and "1 of 3 runs failed" in output
 
     out = Path("my study")
-    variant, sac = read_results(out / "results.csv")
-    for result, folder in ((sac, out / "sac"), (variant, out / "variants/on-policy/aisac")):
+    variant, ppo = read_results(out / "results.csv")
+    for result, folder in ((ppo, out / "ppo"), (variant, out / "variants/on-policy/aisac")):
         evaluations = np.load(folder / "Pendulum-v1_1/evaluations.npz")
-        np.testing.assert_allclose(result.returns, evaluations["results"][:, 0], rtol=1e-5)
+        np.testing.assert_allclose(result.returns, evaluations["results"][:2, 0], rtol=1e-5)
         assert result.steps.tolist() == [10, 20] and 0 < result.seconds[0] < result.seconds[1] and "torch=" in result.versions
     enjoy = ["--algo", "aisac", "--env", "Pendulum-v1", "-f", out / "variants/on-policy", "-n", 200, "--no-render"]
     assert "Mean reward" in python("-m", "sb3_aisac", "enjoy", *enjoy)
@@ -59,9 +61,9 @@ def test_the_whole_pipeline(call, capsys, monkeypatch):
     call(report.main, "copy")
     for name in ("report.md", "steps.png", "time.png"):
         assert Path("copy", name).read_bytes() == (out / name).read_bytes()
-    assert f"| Pendulum-v1 | sac | 20 | {sac.returns[-1]:.0f} |" in (out / "report.md").read_text()
+    assert f"| Pendulum-v1 | ppo | 20 | {ppo.returns[-1]:.0f} |" in (out / "report.md").read_text()
     monkeypatch.setattr("sb3_aisac.study.launch.execute", lambda *_: pytest.fail("a finished run was repeated"))
-    call(command.main, "--algos", "sac", *VARIANT, *TINY, "--out", "copy")
+    call(command.main, *PPO, *VARIANT, *TINY, "--out", "copy")
 
     for change, message in (
         (["gamma:0.5"], "gamma was 0.99, is 0.5"),
