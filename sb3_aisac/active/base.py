@@ -55,6 +55,8 @@ class ActiveAlgorithm(GuardedAlgorithm):
         behavior_learning_rate: float | Schedule | None = None,
         **kwargs: Any,
     ) -> None:
+        # The parent's constructor uses these before _setup_model can check them.
+        check_values({name: kwargs[name] for name in ("policy_kwargs", "verbose") if kwargs.get(name) is not None})
         self.behavior = behavior
         self.defensive_coef = defensive_coef
         self.behavior_objective = behavior_objective

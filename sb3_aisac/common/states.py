@@ -125,8 +125,8 @@ class GaussianStates(States):
 
     def value_and_slope(self, raw_actions: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
         """Q at raw actions, and the gradient of Q plus the entropy bonus's tanh term in those actions."""
-        with th.enable_grad():
-            leaf = raw_actions.detach().requires_grad_()
+        with th.inference_mode(False), th.enable_grad():
+            leaf = raw_actions.detach().clone().requires_grad_()
             q_values = self.q_values(leaf)
             (slope,) = th.autograd.grad(q_values.sum(), leaf)
         if self.squash:

@@ -85,3 +85,10 @@ def test_gsde_is_refused_with_the_reason(algorithm):
 def test_invalid_combinations_are_refused_by_name(kwargs, message):
     with pytest.raises(ValueError, match=message):
         small(**kwargs)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("name", ["policy_kwargs", "verbose"])
+def test_arguments_that_sb3s_constructor_uses_are_named_too(algorithm, name):
+    with pytest.raises(ValueError, match=f"^{name} must be"):
+        small(algorithm=algorithm, **{name: "1"})

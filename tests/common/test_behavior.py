@@ -140,3 +140,10 @@ def test_each_loss_reaches_only_its_own_network():
         policy.zero_grad()
         make_loss(sample_behavior(policy.states(th.rand(5, 3)), policy.behavior_rule, policy.behavior_head, 4)).backward()
         assert {name.split(".")[0] for name, value in policy.named_parameters() if value.grad is not None} == {owner}
+
+
+def test_the_behavior_distribution_works_in_inference_mode():
+    policy, observations, raw_actions = small().learn(20).policy, th.rand(3, 3), th.randn(3, 2)
+    expected = policy.get_behavior_distribution(observations).log_prob(raw_actions)
+    with th.inference_mode():
+        assert th.equal(policy.get_behavior_distribution(observations.clone()).log_prob(raw_actions), expected)
