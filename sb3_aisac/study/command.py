@@ -37,6 +37,11 @@ def make_parser() -> argparse.ArgumentParser:
     add("--jobs", type=positive, default=cores, help="local runs at a time (default: one per core)")
     add("--slurm", nargs="*", metavar="KEY:VALUE", help="run on Slurm, with these sbatch options")
     add("--device", default="cpu")
+    add(
+        "--diagnostics",
+        action="store_true",
+        help="at each evaluation of aisac, measure its gradient's variance and its critic",
+    )
     add("--imports", nargs="+", default=[], metavar="MODULE", help="modules that register envs or algorithms")
     return parser
 
@@ -60,6 +65,7 @@ def plan(args: argparse.Namespace) -> list[Run]:
         arms,
         args.envs,
         range(args.first_seed, args.first_seed + args.seeds),
+        args.diagnostics,
         n_timesteps=args.n_timesteps,
         eval_freq=eval_freq,
         eval_episodes=args.eval_episodes,
@@ -68,9 +74,9 @@ def plan(args: argparse.Namespace) -> list[Run]:
     )
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     parser = make_parser()
-    args = parser.parse_args()
+    args = parser.parse_args(arguments)
     out = args.out.resolve()
     try:
         runs, results = plan(args), collect_results(out)

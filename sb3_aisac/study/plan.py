@@ -53,6 +53,7 @@ class Run:
     eval_episodes: int
     device: str
     imports: list[str]
+    diagnostics: bool
     hyperparams: dict[str, Any]
 
     @property
@@ -66,7 +67,8 @@ class Run:
 
     def settings(self) -> dict[str, Any]:
         """All that must agree between the seeds of one label on one env."""
-        own = {name: value for name, value in asdict(self).items() if name not in ("label", "env", "seed", "hyperparams")}
+        others = ("label", "env", "seed", "hyperparams", *(() if self.diagnostics else ("diagnostics",)))
+        own = {name: value for name, value in asdict(self).items() if name not in others}
         arguments = {**_constructor_defaults(self.algo), **self.hyperparams}
         return json.loads(json.dumps({**arguments, **own}, default=_describe))
 
@@ -89,6 +91,11 @@ def _constructor_defaults(algo: str) -> dict[str, Any]:
 
 def versions() -> str:
     return " ".join(f"{name}={version(name)}" for name in PACKAGES)
+
+
+def versions_behind(run: Run, listed: str) -> str:
+    """Those of the listed versions that can change this run. A release of this package leaves its peers as they were."""
+    return " ".join(entry for entry in listed.split() if run.algo in ALGORITHMS or not entry.startswith("sb3-aisac="))
 
 
 def _require(kind: str, name: str, known: Iterable[str]) -> None:
@@ -147,7 +154,7 @@ def _hyperparams(arm: Arm, env: str) -> dict[str, Any]:
     return hyperparams
 
 
-def plan_runs(arms: list[Arm], envs: list[str], seeds: Iterable[int], **protocol: Any) -> list[Run]:
+def plan_runs(arms: list[Arm], envs: list[str], seeds: Iterable[int], diagnostics: bool, **protocol: Any) -> list[Run]:
     """The runs, seed by seed, so that a study cut short has compared everything on its first seeds."""
     labels = [arm.label for arm in arms]
     for arm in arms:
@@ -157,8 +164,18 @@ def plan_runs(arms: list[Arm], envs: list[str], seeds: Iterable[int], **protocol
     for env in envs:
         _require("env", env, gym.registry)
     cells = [(arm, env, _hyperparams(arm, env)) for env in dict.fromkeys(envs) for arm in arms]
+    if diagnostics and any(arm.algo == "aisac" and hyperparams.get("normalize") for arm, _, hyperparams in cells):
+        raise StudyError("--diagnostics cannot be used with normalize, which changes the units of the critic's values.")
     return [
-        Run(arm.label, arm.algo, env, seed, hyperparams=hyperparams, **protocol)
+        Run(
+            arm.label,
+            arm.algo,
+            env,
+            seed,
+            diagnostics=diagnostics and arm.algo == "aisac",
+            hyperparams=hyperparams,
+            **protocol,
+        )
         for seed in seeds
         for arm, env, hyperparams in cells
     ]

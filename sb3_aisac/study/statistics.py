@@ -33,6 +33,14 @@ def mean(scores: np.ndarray) -> Interval:
     return _bootstrap(np.mean, [scores])
 
 
+def difference(first: np.ndarray, second: np.ndarray) -> Interval:
+    """The first mean less the second, in Welch's interval, which unlike a bootstrap widens as it should for few seeds."""
+    value = float(first.mean() - second.mean())
+    if min(len(first), len(second)) < 2:
+        return Interval(value, np.nan, np.nan)
+    return Interval(value, *map(float, stats.ttest_ind(first, second, equal_var=False).confidence_interval()))
+
+
 def interquartile_mean(scores_by_env: Sequence[np.ndarray]) -> Interval:
     """The mean of the middle half of all runs."""
     return _bootstrap(lambda *strata, axis: stats.trim_mean(np.concatenate(strata, axis), 0.25, axis), scores_by_env)

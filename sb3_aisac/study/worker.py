@@ -8,6 +8,8 @@ import pickle
 import platform
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,10 @@ import yaml
 from rl_zoo3.exp_manager import ExperimentManager
 from stable_baselines3.common.callbacks import CallbackList, EvalCallback
 from stable_baselines3.common.utils import set_random_seed
+from stable_baselines3.common.vec_env import VecEnv
 
+from sb3_aisac import AISAC, gradient_variance
+from sb3_aisac.diagnostics.critic import critic_error
 from sb3_aisac.study.plan import Run, versions
 from sb3_aisac.study.results import CSV_NAME, Result, write_results
 from sb3_aisac.zoo.registration import register
@@ -29,6 +34,8 @@ class TimedEvaluation(CallbackList):
     def __init__(self, evaluation: EvalCallback) -> None:
         super().__init__([evaluation])
         self.evaluation = evaluation
+        self.diagnose: Callable[[], dict[str, float]] = dict
+        self.diagnostics: list[dict[str, float]] = []
         self.seconds: list[float] = []
         self.behavior_returns: list[float] = []
         self.episode_returns: list[float] = []
@@ -45,8 +52,19 @@ class TimedEvaluation(CallbackList):
             self.seconds.append(stopped - self.start)
             self.behavior_returns.append(float(np.mean(self.episode_returns or np.nan)))
             self.episode_returns = []
+            self.diagnostics.append(self.diagnose())
             self.start += time.perf_counter() - stopped
         return keep_going
+
+
+def diagnose(model: AISAC, env: VecEnv) -> dict[str, float]:
+    # The first evaluation may come before the first step is stored.
+    variance = gradient_variance(model, n_states=128, n_draws=64) if model.replay_buffer.size() else None
+    return {
+        "on_policy_variance": variance.baseline.mean if variance else np.nan,
+        "variance_reduction": variance.reduction.mean if variance else np.nan,
+        "critic_error": critic_error(model, env, seed=model.num_timesteps),
+    }
 
 
 def hardware(device: th.device) -> str:
@@ -84,6 +102,9 @@ def train(run: Run, scratch: Path, destination: Path) -> None:
     evaluation = manager.callbacks[-1]
     assert isinstance(evaluation, EvalCallback)
     timed = manager.callbacks[-1] = TimedEvaluation(evaluation)
+    if run.diagnostics:
+        assert isinstance(model, AISAC)
+        timed.diagnose = partial(diagnose, model, manager.create_envs(2, eval_env=True, no_log=True))
     manager.learn(model)
     # The zoo treats Ctrl-C as a normal end.
     if model.num_timesteps < run.n_timesteps:
@@ -99,9 +120,9 @@ def train(run: Run, scratch: Path, destination: Path) -> None:
     # An algorithm that collects in long rollouts overshoots, and must not be credited with those steps.
     n_kept = max(int(np.searchsorted(evaluation.evaluations_timesteps, run.n_timesteps, side="right")), 1)
     steps, seconds, returns, behavior_returns = (np.array(curve)[:n_kept] for curve in curves)
-    result = Result(
-        *run.key, steps, seconds, returns, behavior_returns, hardware(model.device), versions(), json.dumps(run.settings())
-    )
+    diagnostics = {name: np.array([row[name] for row in timed.diagnostics[:n_kept]]) for name in timed.diagnostics[0]}
+    described = hardware(model.device), versions(), json.dumps(run.settings())
+    result = Result(*run.key, steps, seconds, returns, behavior_returns, *described, diagnostics)
     write_results([result], Path(manager.save_path) / CSV_NAME)
     destination.parent.mkdir(parents=True, exist_ok=True)
     os.rename(manager.save_path, destination)

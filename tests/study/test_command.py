@@ -1,5 +1,8 @@
+import json
+import re
 import shutil
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +10,8 @@ import pytest
 
 from sb3_aisac import register
 from sb3_aisac.study import command, report
-from sb3_aisac.study.results import read_results
+from sb3_aisac.study.plan import StudyError, versions
+from sb3_aisac.study.results import Result, check_compatible, read_results
 from tests.helpers import python
 
 register()
@@ -87,6 +91,7 @@ def test_the_whole_pipeline(call, capsys, monkeypatch):
         (["--variant", "a", "aisac", "missing.yml"], "missing.yml"),
         (["--algos", "sac", "--eval-freq", "21"], "nothing would be evaluated"),
         (["--algos", "sac", "--slurm", "partition:cpu"], "Cannot read --slurm"),
+        (["--variant", "a", "aisac", "normalize:True", "--diagnostics"], "cannot be used with normalize"),
         ([], "Give --algos or --variant"),
     ],
 )
@@ -94,6 +99,14 @@ def test_mistakes_are_refused_before_anything_starts(call, capsys, arguments, me
     with pytest.raises(SystemExit):
         call(command.main, *TINY, *OUT, *arguments)
     assert message in capsys.readouterr().err and not Path("my study").exists()
+
+
+def test_a_new_release_may_add_seeds_to_its_peers_only():
+    for algo, outcome in (("sac", nullcontext()), ("aisac", pytest.raises(StudyError, match=r"sb3-aisac=0\.0\.1"))):
+        first, second = plan("--algos", algo, "--seeds", "2")
+        older = re.sub(r"sb3-aisac=\S+", "sb3-aisac=0.0.1", versions())
+        with outcome:
+            check_compatible([first, second], [Result(*first.key, *[np.ones(1)] * 4, "", older, json.dumps(first.settings()))])
 
 
 def test_peers_get_their_v4_settings_on_v5():

@@ -1,0 +1,56 @@
+"""How far the critic is from the returns that its target policy really gets."""
+
+import math
+
+import numpy as np
+import torch as th
+from stable_baselines3.common.utils import obs_as_tensor
+from stable_baselines3.common.vec_env import VecEnv
+
+from sb3_aisac.aisac.aisac import AISAC
+from sb3_aisac.common.states import GaussianStates
+from sb3_aisac.diagnostics.inspection import inspecting
+
+# A return counts only if the discount on what a time limit cut off is below this.
+MISSING_TAIL = 0.01
+
+
+def critic_error(model: AISAC, env: VecEnv, n_steps: int = 1000, seed: int = 0) -> float:
+    """
+    The root mean square of Q less the Monte Carlo return, as a share of the return's own.
+
+    The stochastic target policy acts in ``env``, and returns include its entropy bonus, as Q does. The noise of
+    single returns is part of the figure. It is NaN where no episode lasts long enough for the discount, or terminates.
+    """
+    rows = []
+    with inspecting(model, seed):
+        env.seed(seed)
+        observations = env.reset()
+        for _ in range(n_steps):
+            states = model.policy.states(obs_as_tensor(observations, model.device))  # type: ignore[arg-type]
+            raw_actions = states.target().sample((1,))
+            bonuses = -states.ent_coef * states.action_log_prob(raw_actions, states.log_prob(raw_actions))
+            observations, rewards, dones, infos = env.step(_for_env(model, raw_actions[0], isinstance(states, GaussianStates)))
+            cut = [info.get("TimeLimit.truncated", False) for info in infos]
+            rows.append([states.q_values(raw_actions)[0].cpu().numpy(), bonuses[0].cpu().numpy(), rewards, dones, cut])
+    q_values, bonuses, rewards, dones, cut = np.array(rows, dtype=float).swapaxes(0, 1)
+
+    returns, tails = np.zeros_like(rewards), np.zeros_like(rewards)
+    following, tail = np.zeros(env.num_envs), np.ones(env.num_envs)
+    for step in reversed(range(n_steps)):
+        returns[step] = rewards[step] + model.gamma * (1 - dones[step]) * following
+        tail = tails[step] = model.gamma * np.where(dones[step], cut[step], tail)
+        following = returns[step] + bonuses[step]
+    # Late steps would count only where their episode terminated, which would select the bad ones.
+    early = model.gamma ** np.arange(n_steps, 0, -1) < MISSING_TAIL
+    usable = (tails < MISSING_TAIL) & early[:, None]
+    if not returns[usable].any():
+        return math.nan
+    return float(np.linalg.norm((q_values - returns)[usable]) / np.linalg.norm(returns[usable]))
+
+
+def _for_env(model: AISAC, raw_actions: th.Tensor, continuous: bool) -> np.ndarray:
+    space = model.action_space
+    if continuous:
+        return model.policy.unscale_action(raw_actions.tanh().cpu().numpy().reshape(-1, *space.shape))  # type: ignore[misc]
+    return raw_actions.cpu().numpy() + space.start  # type: ignore[attr-defined]
