@@ -5,12 +5,23 @@ import pytest
 import torch as th
 from hypothesis import HealthCheck, settings
 
+from sb3_aisac import AISAC
+
 os.environ.update(OMP_NUM_THREADS="1", MPLBACKEND="Agg")
 th.set_num_threads(1)
 settings.register_profile(
     "quick", max_examples=20, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--compile", action="store_true", help="make compile=True the default. It takes hours on a CPU.")
+
+
+@pytest.fixture(autouse=True)
+def compiled_on_request(request, monkeypatch):
+    monkeypatch.setitem(AISAC.__init__.__kwdefaults__, "compile", request.config.getoption("--compile"))
 
 
 @pytest.fixture(autouse=True)

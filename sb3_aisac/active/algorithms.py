@@ -56,7 +56,7 @@ class ActiveTD3(ActiveAlgorithm, TD3):
 
     def _check_arguments(self) -> None:
         super()._check_arguments()
-        if self.behavior == "active":
+        if self.behavior != "target":
             self._noise_std()
 
     def _noise_std(self) -> np.ndarray:

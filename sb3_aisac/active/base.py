@@ -22,6 +22,7 @@ from sb3_aisac.common.behavior import (
     sample_behavior,
 )
 from sb3_aisac.common.guarded import GuardedAlgorithm
+from sb3_aisac.common.metrics import WeightedSamples
 from sb3_aisac.common.optimizers import descend, make_optimizer
 from sb3_aisac.common.spaces import check_finite_observation, clip_action, unscale_action
 from sb3_aisac.common.states import GaussianStates
@@ -69,7 +70,9 @@ class ActiveAlgorithm(GuardedAlgorithm):
 
     def _build(self) -> None:
         super()._build()
-        self.behavior_rule = BehaviorRule(self.behavior == "active", self.defensive_coef, self.behavior_objective)
+        self.behavior_rule = BehaviorRule(
+            self.behavior != "target", self.defensive_coef, self.behavior_objective, isotropic=self.behavior == "isotropic"
+        )
         self.behavior_head = BehaviorHead(self._latent_dim(), get_action_dim(self.action_space)).to(self.device)
         self.behavior_head.optimizer = make_optimizer(self.behavior_head.parameters(), self.lr_schedule(1))
 
@@ -133,7 +136,7 @@ class ActiveAlgorithm(GuardedAlgorithm):
             assert loss is not None
             descend(loss, self.behavior_head.optimizer)
             self._log.keep(behavior_loss=loss)
-            self._log.keep_samples(samples)
+            self._log.samples = WeightedSamples.of(samples)
         self._log.flush_if_due(self.logger, self._n_updates)
 
     def predict(self, observation: Any, *args: Any, **kwargs: Any) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:

@@ -11,17 +11,17 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, PyTorchObs, Schedule
 from stable_baselines3.common.utils import get_parameters_by_name
 
-from sb3_aisac.aisac import losses, units
+from sb3_aisac.aisac import units
 from sb3_aisac.aisac.collecting import CollectingAlgorithm
 from sb3_aisac.aisac.combinations import check_combinations
 from sb3_aisac.aisac.entropy import initial_ent_coef, resolve_target_entropy
+from sb3_aisac.aisac.gradients import critic_gradients, policy_gradients
 from sb3_aisac.aisac.networks import BaseActor
 from sb3_aisac.aisac.policies import CnnPolicy, MlpPolicy, MultiInputPolicy, own_policy
 from sb3_aisac.aisac.rollout import AdvantageRule, Collected
-from sb3_aisac.common.actors import map_observations
 from sb3_aisac.common.arguments import check_values, is_learned, refuse_gsde
-from sb3_aisac.common.behavior import DEFAULT_OBJECTIVE, BehaviorRule, behavior_loss, default_defensive_coef
-from sb3_aisac.common.optimizers import descend, make_optimizer, step
+from sb3_aisac.common.behavior import DEFAULT_OBJECTIVE, BehaviorRule, default_defensive_coef
+from sb3_aisac.common.optimizers import apply_gradients, make_optimizer, step
 
 
 class AISAC(CollectingAlgorithm):
@@ -34,7 +34,8 @@ class AISAC(CollectingAlgorithm):
     :param n_steps: rewards in each of the critic's targets. By default 3, or 1 with Discrete actions or a custom buffer.
     :param ent_coef: as in SAC, except that plain ``"auto"`` starts in proportion to the rewards
     :param use_sde: must be False, because gSDE's actions have no density given the state alone
-    :param behavior: ``"active"``, or ``"target"`` to draw every action from the target policy
+    :param behavior: ``"active"``, ``"target"`` to draw every action from the target policy, or ``"isotropic"``
+        to widen that equally in all directions
     :param n_action_samples: new draws at each replayed state in the actor's loss. 0 is Algorithm 1.
     :param defensive_coef: the target's share in the behavior policy. No ratio exceeds its inverse.
         By default 0.1, or 0.75 with Discrete actions.
@@ -47,6 +48,7 @@ class AISAC(CollectingAlgorithm):
     :param actor_learning_rate: a rate or schedule in place of ``learning_rate`` for the actor
     :param critic_learning_rate: the same for the critics
     :param behavior_learning_rate: the same for the behavior head
+    :param compile: replay the draws and the updates as compiled C++ on a CPU, or as CUDA graphs on a GPU
     """
 
     algorithm_name = "AISAC"
@@ -102,6 +104,7 @@ class AISAC(CollectingAlgorithm):
         actor_learning_rate: float | Schedule | None = None,
         critic_learning_rate: float | Schedule | None = None,
         behavior_learning_rate: float | Schedule | None = None,
+        compile: bool = False,
     ) -> None:
         # SB3's constructor uses these before _setup_model can check them.
         refuse_gsde(use_sde)
@@ -149,6 +152,7 @@ class AISAC(CollectingAlgorithm):
         self.actor_learning_rate = actor_learning_rate
         self.critic_learning_rate = critic_learning_rate
         self.behavior_learning_rate = behavior_learning_rate
+        self.compile = compile
         if _init_setup_model:
             self._setup_model()
 
@@ -163,7 +167,11 @@ class AISAC(CollectingAlgorithm):
         if self.defensive_coef is None:
             self.defensive_coef = default_defensive_coef(self.action_space)
         policy.behavior_rule = BehaviorRule(
-            self.behavior == "active", self.defensive_coef, self.behavior_objective, raw_q=self.advantage == "q"
+            self.behavior != "target",
+            self.defensive_coef,
+            self.behavior_objective,
+            raw_q=self.advantage == "q",
+            isotropic=self.behavior == "isotropic",
         )
         self.batch_norm_stats = get_parameters_by_name(self.critic, ["running_"])
         self.batch_norm_stats_target = get_parameters_by_name(self.critic_target, ["running_"])
@@ -210,30 +218,20 @@ class AISAC(CollectingAlgorithm):
         self._log.flush_if_due(self.logger, self._n_updates)
 
     def _update_critic(self, batch: Any) -> None:
-        loss = losses.critic_loss(self.policy, batch, self.gamma)
-        descend(loss, self.critic.optimizer)
-        self._log.keep(critic_loss=loss.detach() * self.critic.value_scale.square(), ent_coef=self.policy.ent_coef)
+        gradients, loss = self._call(critic_gradients, batch, self.gamma)
+        apply_gradients(gradients, self.critic.optimizer)
+        self._log.keep(critic_loss=loss, ent_coef=self.policy.ent_coef)
 
     def _update_policies(self, observations: PyTorchObs, collected: Collected | None) -> None:
         """One step each for the target policy, the behavior head and the entropy coefficient."""
-        # Every other row, because HER puts all its real rows first.
-        replayed = map_observations(lambda part: part[::2], observations)
-        samples = losses.draw_samples(self.policy, replayed, collected, self.n_action_samples)
-        n_replayed = samples.ratios.shape[1] - (0 if collected is None else len(collected.raw_actions))
-        entropy = losses.entropy(samples, n_replayed)
-        self._log.keep_samples(samples, n_replayed)
-        self._log.keep(entropy=entropy)
-
-        head_loss = behavior_loss(samples, self.policy.behavior_rule)
-        actor_loss = losses.actor_loss(samples, collected, self.n_action_samples)
-        if head_loss is not None and self.policy.behavior_head is not None:
-            descend(head_loss, self.policy.behavior_head.optimizer)
-            self._log.keep(behavior_loss=head_loss)
-        if actor_loss is not None:
-            # In the critic's units, so that the optimiser's epsilon means the same on every task.
-            descend(actor_loss / self.critic.value_scale, self.actor.optimizer)
-            self._log.keep(actor_loss=actor_loss)
-            self._update_ent_coef(entropy)
+        found = self._call(policy_gradients, observations, collected, self.n_action_samples)
+        self._log.keep(**found.scalars)
+        self._log.samples = found.replayed
+        if found.head is not None and self.policy.behavior_head is not None:
+            apply_gradients(found.head, self.policy.behavior_head.optimizer)
+        if found.actor is not None:
+            apply_gradients(found.actor, self.actor.optimizer)
+            self._update_ent_coef(found.scalars["entropy"])
 
     def _update_ent_coef(self, entropy: th.Tensor) -> None:
         if self.log_ent_coef is not None and self.ent_coef_optimizer is not None:

@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from stable_baselines3.common.type_aliases import RolloutReturn
 from stable_baselines3.common.utils import obs_as_tensor
 
 from sb3_aisac.aisac.policies import AISACPolicy
-from sb3_aisac.aisac.rollout import Draw, Rollout, draw_actions
+from sb3_aisac.aisac.rollout import Draw, Rollout, draw_actions, draw_warm_up_actions
 from sb3_aisac.common.buffers import DensityBuffer, MultiStepDictReplayBuffer, MultiStepReplayBuffer, with_densities
+from sb3_aisac.common.graphs import Output, Recorder
 from sb3_aisac.common.guarded import GuardedAlgorithm
 from sb3_aisac.common.persistence import STOCK_BUFFERS
 
@@ -27,6 +29,7 @@ class CollectingAlgorithm(GuardedAlgorithm):
     policy: AISACPolicy
     replay_buffer: DensityBuffer
     state_ratio_decay: float
+    compile: bool
 
     # The last draw, until it is stored, and whether the actor may learn from it.
     _drawn: tuple[Draw, bool] | None = None
@@ -60,9 +63,16 @@ class CollectingAlgorithm(GuardedAlgorithm):
         finally:
             self.replay_buffer_class, self.replay_buffer_kwargs, self.n_steps = asked_class, asked_kwargs, n_steps or 1
         self._rollout = Rollout(self.replay_buffer)
+        self._recorder = Recorder(self.policy)
+
+    def _call(self, function: Callable[..., Output], *arguments: Any) -> Output:
+        """``function(policy, *arguments)``, from a recording if the model is compiled."""
+        if not self.compile:
+            return function(self.policy, *arguments)
+        return self._recorder.call(function, (self.policy, *arguments), self.policy.behavior_rule)
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_rollout", "_drawn", "_latest_rows", "_refill_until"]
+        return [*super()._excluded_save_params(), "_rollout", "_recorder", "_drawn", "_latest_rows", "_refill_until"]
 
     def _adopt_buffer(self, buffer: ReplayBuffer) -> ReplayBuffer:
         had_densities = isinstance(buffer, DensityBuffer)
@@ -85,6 +95,7 @@ class CollectingAlgorithm(GuardedAlgorithm):
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         self._follow_replay_buffer()
+        self._recorder.follow_module()
         setup = super()._setup_learn(*args, **kwargs)
         # Resumed without its buffer, a trained critic would forget the task while it fitted the first few rows.
         missing = min(self.learning_starts, self.buffer_size) - self.replay_buffer.size() * self.n_envs
@@ -103,7 +114,9 @@ class CollectingAlgorithm(GuardedAlgorithm):
     def _explore(self, learning_starts: int, action_noise: ActionNoise | None, n_envs: int) -> tuple[np.ndarray, np.ndarray]:
         assert self._last_obs is not None
         warming_up = self.num_timesteps < learning_starts
-        drawn = draw_actions(self.policy, obs_as_tensor(self._last_obs, self.device), warming_up)
+        observations = obs_as_tensor(self._last_obs, self.device)
+        tensors = draw_warm_up_actions(self.policy, observations) if warming_up else self._call(draw_actions, observations)
+        drawn = Draw(*(values.cpu().numpy() for values in tensors))
         # The critic is not trained during the warm-up, and a trained pi can be far from uniform.
         self._drawn = drawn, not warming_up
         if isinstance(self.action_space, spaces.Discrete):

@@ -11,6 +11,8 @@ MULTI_STEP_ADVANTAGES = ("td", "n_step", "mc", "gae")
 
 def check_combinations(model: Any) -> None:
     """Raise a ``ValueError`` that names the arguments in conflict."""
+    if model.behavior == "isotropic" and isinstance(model.action_space, spaces.Discrete):
+        raise ValueError("behavior='isotropic' cannot be used with Discrete actions, which have no directions.")
     if model.action_noise is not None:
         if isinstance(model.action_space, spaces.Discrete):
             raise ValueError("action_noise cannot be used with Discrete actions.")

@@ -40,16 +40,22 @@ def _uniform_draw(states: States) -> tuple[th.Tensor, th.Tensor]:
     return raw_actions, uniform_log_prob(raw_actions)
 
 
+def _with_ratios(states: States, raw_actions: th.Tensor, behavior_log_probs: th.Tensor) -> tuple[th.Tensor, ...]:
+    return raw_actions[0], behavior_log_probs[0], importance_ratio(states.log_prob(raw_actions), behavior_log_probs)[0]
+
+
 @th.no_grad()
-def draw_actions(policy: AISACPolicy, observations: PyTorchObs, warming_up: bool) -> Draw:
-    """Line 8: ``A ~ b(a|s)``. During the warm-up, b is uniform over the action space."""
+def draw_actions(policy: AISACPolicy, observations: PyTorchObs) -> tuple[th.Tensor, ...]:
+    """Line 8: ``A ~ b(a|s)``, as the fields of a ``Draw``."""
     states = policy.states(observations)
-    if warming_up:
-        raw_actions, behavior_log_probs = _uniform_draw(states)
-    else:
-        raw_actions, behavior_log_probs = draw(states, policy.behavior_rule, policy.behavior_head)
-    ratios = importance_ratio(states.log_prob(raw_actions), behavior_log_probs)
-    return Draw(*(values[0].cpu().numpy() for values in (raw_actions, behavior_log_probs, ratios)))
+    return _with_ratios(states, *draw(states, policy.behavior_rule, policy.behavior_head))
+
+
+@th.no_grad()
+def draw_warm_up_actions(policy: AISACPolicy, observations: PyTorchObs) -> tuple[th.Tensor, ...]:
+    """The same, with b uniform over the action space."""
+    states = policy.states(observations)
+    return _with_ratios(states, *_uniform_draw(states))
 
 
 class Collected(NamedTuple):

@@ -102,13 +102,14 @@ ARGUMENTS = {
     "seed": Rule("an integer from 0 to 2**32 - 1", lambda x: integer(0).accepts(x) and x < 2**32) | NONE,
     "stats_window_size": integer(1),
     "verbose": instance_of(Integral, "an integer"),
-    "behavior": one_of("active", "target"),
+    "behavior": one_of("active", "target", "isotropic"),
     "behavior_objective": one_of("parameter", "output", "norm"),
     "defensive_coef": SHARE | NONE,
     "n_action_samples": integer(0),
     "advantage": one_of("q", "baseline", "td", "n_step", "mc", "gae"),
     "gae_lambda": SHARE,
     "state_ratio_decay": SHARE,
+    "compile": FLAG,
     "critic_data": one_of("replay", "latest"),
 }
 

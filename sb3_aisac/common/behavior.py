@@ -32,6 +32,7 @@ class BehaviorRule(NamedTuple):
     defensive_coef: float = 0.1
     objective: str = DEFAULT_OBJECTIVE
     raw_q: bool = False
+    isotropic: bool = False
 
     def advantages(self, states: States, raw_actions: th.Tensor, log_probs: th.Tensor | None = None) -> th.Tensor:
         """The critic's signal for each action: Q, less the baseline unless the rule asks for raw Q."""
@@ -63,7 +64,11 @@ class BehaviorHead(nn.Module):
         outputs = th.addmm(self.bias, nn.functional.normalize(states.latent, dim=-1), self.weight)
         # Where the critic is flat there is no direction to favour, and b = pi.
         outputs = outputs.tanh() * (HEAD_LIMIT * direction.any(-1, keepdim=True))
-        head = StretchedGaussian.along(direction, *outputs.split(self.sizes, dim=-1))
+        shift, log_stretch, log_scale = outputs.split(self.sizes, dim=-1)
+        if rule.isotropic:
+            # The ablation: the same fit, with one width for every direction.
+            shift, log_stretch, log_scale = 0 * shift, 0 * log_stretch, log_stretch.expand_as(log_scale)
+        head = StretchedGaussian.along(direction, shift, log_stretch, log_scale)
         return DefensiveMixture(states.mean, states.log_std, head, rule.defensive_coef)
 
 
@@ -99,6 +104,7 @@ class BehaviorSamples(NamedTuple):
     log_probs: th.Tensor  # log pi, differentiable
     ratios: th.Tensor  # pi / b
     target_shares: th.Tensor  # summing a function against these gives its mean under pi
+    scores: th.Tensor
     advantages: th.Tensor
     head_log_probs: th.Tensor | None  # differentiable
 
@@ -133,7 +139,8 @@ def sample_behavior(
     ratios = importance_ratio(log_probs, behavior_log_probs)
     target_shares = log_probs.detach().exp() if listed else ratios / n_draws
     advantages = rule.advantages(states, raw_actions, log_probs)
-    return BehaviorSamples(states, raw_actions, log_probs, ratios, target_shares, advantages, head_log_probs)
+    scores = states.scores(raw_actions)
+    return BehaviorSamples(states, raw_actions, log_probs, ratios, target_shares, scores, advantages, head_log_probs)
 
 
 def behavior_loss(samples: BehaviorSamples, rule: BehaviorRule) -> th.Tensor | None:
@@ -141,5 +148,5 @@ def behavior_loss(samples: BehaviorSamples, rule: BehaviorRule) -> th.Tensor | N
     if samples.head_log_probs is None:
         return None
     with th.no_grad():
-        ideal_ratios = rule.ideal_ratios(samples.states, samples.raw_actions, samples.advantages)
+        ideal_ratios = samples.states.ideal_ratios(samples.scores, samples.advantages, rule.objective)
     return cross_entropy(samples.head_log_probs, samples.ratios, ideal_ratios)

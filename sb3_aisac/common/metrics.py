@@ -1,6 +1,7 @@
 """What the logger gets about the behavior policy. Nothing here draws a random number."""
 
 import math
+from typing import NamedTuple
 
 import torch as th
 from stable_baselines3.common.logger import Logger
@@ -12,13 +13,23 @@ from sb3_aisac.estimators.importance import effective_sample_size, variance_redu
 FLUSH_INTERVAL = 50
 
 
-@th.no_grad()
-def behavior_metrics(samples: BehaviorSamples, n_states: int | None = None) -> dict[str, float]:
-    """:param n_states: use only this many of the first states"""
-    squared_norms = samples.states.scores(samples.raw_actions).square().sum(-1) * samples.advantages.square()
-    ratios, shares, squared_norms = (
-        values[:, :n_states].double() for values in (samples.ratios, samples.target_shares, squared_norms)
-    )
+class WeightedSamples(NamedTuple):
+    """What the metrics need of ``BehaviorSamples``, with no autograd graph."""
+
+    ratios: th.Tensor
+    target_shares: th.Tensor
+    scores: th.Tensor
+    advantages: th.Tensor
+
+    @classmethod
+    def of(cls, samples: BehaviorSamples, n_states: int | None = None) -> "WeightedSamples":
+        """:param n_states: keep only this many of the first states"""
+        return cls(*(getattr(samples, name)[:, :n_states] for name in cls._fields))
+
+
+def behavior_metrics(samples: WeightedSamples) -> dict[str, float]:
+    squared_norms = samples.scores.square().sum(-1) * samples.advantages.square()
+    ratios, shares, squared_norms = (values.double() for values in (samples.ratios, samples.target_shares, squared_norms))
     # A discrete action that pi never takes adds nothing, whatever its ratio.
     ratios, shares, squared_norms = (values[shares > 0] for values in (ratios, shares, squared_norms))
     behavior_shares = shares / ratios
@@ -40,19 +51,16 @@ class TrainingLog:
 
     def __init__(self) -> None:
         self.scalars: dict[str, th.Tensor] = {}
-        self.samples: tuple[BehaviorSamples, int | None] | None = None
+        self.samples: WeightedSamples | None = None
         self.flushed_at = -math.inf
 
     def keep(self, **scalars: th.Tensor) -> None:
         self.scalars |= {name: value.detach() for name, value in scalars.items()}
 
-    def keep_samples(self, samples: BehaviorSamples, n_states: int | None = None) -> None:
-        self.samples = samples, n_states
-
     def flush(self, logger: Logger) -> None:
         values = {name: float(value) for name, value in self.scalars.items()}
         if self.samples is not None:
-            values |= behavior_metrics(*self.samples)
+            values |= behavior_metrics(self.samples)
         for name, value in values.items():
             logger.record(f"train/{name}", value)
         self.scalars, self.samples = {}, None

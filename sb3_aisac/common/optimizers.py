@@ -5,6 +5,9 @@ from typing import Any
 
 import torch as th
 
+# One per parameter of an optimiser.
+Gradients = list[th.Tensor | None]
+
 
 def make_optimizer(
     parameters: Iterable[th.Tensor],
@@ -52,10 +55,27 @@ def step(optimizer: th.optim.Optimizer) -> None:
         )  # fmt: skip
 
 
-def descend(loss: th.Tensor, optimizer: th.optim.Optimizer) -> None:
-    for group in optimizer.param_groups:
+def _parameters(optimizer: th.optim.Optimizer) -> list[th.Tensor]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+
+def backpropagate(loss: th.Tensor, *optimizers: th.optim.Optimizer) -> list[Gradients]:
+    """The gradients of the loss, for each optimiser."""
+    groups = [_parameters(optimizer) for optimizer in optimizers]
+    for parameters in groups:
         # zero_grad() does the same inside a profiler scope, which costs more than the loop.
-        for parameter in group["params"]:
+        for parameter in parameters:
             parameter.grad = None
     loss.backward()
+    return [[parameter.grad for parameter in parameters] for parameters in groups]
+
+
+def apply_gradients(gradients: Gradients, optimizer: th.optim.Optimizer) -> None:
+    for parameter, gradient in zip(_parameters(optimizer), gradients, strict=True):
+        parameter.grad = gradient
+    step(optimizer)
+
+
+def descend(loss: th.Tensor, optimizer: th.optim.Optimizer) -> None:
+    backpropagate(loss, optimizer)
     step(optimizer)

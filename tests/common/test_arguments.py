@@ -79,6 +79,7 @@ def test_gsde_is_refused_with_the_reason(algorithm):
             {"algorithm": ActiveTD3, "action_noise": OrnsteinUhlenbeckActionNoise(np.zeros(2), np.ones(2))},
             "action_noise.*behavior",
         ),
+        ({"behavior": "isotropic", "env": "CartPole-v1"}, "isotropic.*Discrete"),
         ({"algorithm": ActiveTQC, "top_quantiles_to_drop_per_net": 25}, "top_quantiles_to_drop_per_net.*n_quantiles"),
     ],
 )

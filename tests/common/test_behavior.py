@@ -9,9 +9,10 @@ from scipy import integrate, stats
 from sb3_aisac.aisac.losses import actor_loss, entropy
 from sb3_aisac.aisac.rollout import Collected
 from sb3_aisac.common.behavior import BehaviorHead, BehaviorRule, behavior_loss, draw, sample_behavior
-from sb3_aisac.common.metrics import behavior_metrics
+from sb3_aisac.common.metrics import WeightedSamples, behavior_metrics
 from sb3_aisac.common.optimizers import descend
-from tests.helpers import CountingEnv, gaussian_states, small
+from sb3_aisac.diagnostics.inspection import behavior_owner
+from tests.helpers import ALGORITHMS, CountingEnv, gaussian_states, small
 
 SLOPE = th.tensor([2.0, -1.0])
 MEAN, STD = th.tensor([0.3, -0.5]), th.tensor([0.4, 0.8])
@@ -78,6 +79,23 @@ def test_the_fit_finds_variance_three_along_the_slope_of_a_linear_q():
     th.testing.assert_close(z.T.cov(), th.eye(2) + 2 * w.outer(w), atol=0.1, rtol=0)
 
 
+def test_the_isotropic_fit_spreads_the_same_variance_over_every_direction():
+    states = gaussian_states(th.tensor([0.3, -0.5, -1.0, -1.0]).expand(8, -1), lambda u: (SLOPE * u).sum(-1))
+    behavior = fit(states, BehaviorRule(objective="output", isotropic=True), 256)
+    z = ((behavior.sample((20_000,)) - states.mean) / states.std).flatten(0, 1)
+    # I + 2 w w^T has trace 4.
+    th.testing.assert_close(z.T.cov(), 2 * th.eye(2), atol=0.1, rtol=0)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_an_isotropic_model_learns_one_width_and_no_direction(algorithm):
+    model = small(algorithm=algorithm, behavior="isotropic").learn(30)
+    owner = behavior_owner(model)
+    head = owner.behavior_head(owner.states(th.ones(1, 3)), owner.behavior_rule).head
+    assert head.shift.abs().max() == head.log_stretch.abs().max() == 0
+    assert head.log_scale[0, 0] == head.log_scale[0, 1] != 0
+
+
 def test_the_norm_rule_finds_its_own_optimum():
     states = gaussian_states(th.zeros(8, 2), lambda u: u.sum(-1))
 
@@ -97,7 +115,8 @@ def test_the_head_starts_as_the_target_and_falls_back_to_it_on_a_flat_critic():
 
 def test_the_metrics_of_a_known_stretch():
     states = gaussian_states(th.zeros(1000, 2), lambda u: u.sum(-1))
-    metrics = behavior_metrics(sample_behavior(states, BehaviorRule(True, 0.0), head_with(0, math.sqrt(3), [1]), 400))
+    samples = sample_behavior(states, BehaviorRule(True, 0.0), head_with(0, math.sqrt(3), [1]), 400)
+    metrics = behavior_metrics(WeightedSamples.of(samples))
     # pi^2 / b is 3 / sqrt(5) times N(0, 0.6), and |score * A|^2 is z^6 - z^4 + z^2.
     mass = 3 / math.sqrt(5)
     assert metrics["ratio_mean"] == pytest.approx(1, abs=0.01)
