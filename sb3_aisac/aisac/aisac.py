@@ -100,7 +100,7 @@ class AISAC(CollectingAlgorithm):
         gae_lambda: float = 0.95,
         state_ratio_decay: float = 0.0,
         critic_data: str = "replay",
-        policy_delay: int = 2,
+        policy_delay: int = 3,
         actor_learning_rate: float | Schedule | None = None,
         critic_learning_rate: float | Schedule | None = None,
         behavior_learning_rate: float | Schedule | None = None,

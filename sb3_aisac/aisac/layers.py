@@ -40,3 +40,20 @@ class Layers(nn.Sequential):
             activation = nn.ReLU(inplace=True) if activation_fn is nn.ReLU else activation_fn()
             self.extend([linear(self.out_dim, width), nn.LayerNorm(width), activation])
             self.out_dim = width
+
+    @th.no_grad()
+    def quicken(self, factor: float, readers: list[nn.Linear]) -> None:
+        """
+        Make Adam's steps on the weights count ``factor`` times as much, with the function unchanged.
+
+        Adam's step does not depend on a weight's size, so smaller weights turn faster. LayerNorm undoes the shrinking.
+
+        :param readers: the layers that take this one's output
+        """
+        if norms := [layer for layer in self if isinstance(layer, nn.LayerNorm)]:
+            for linear in list(self)[::3]:
+                for parameter in linear.parameters():
+                    parameter /= factor
+            norms[-1].weight *= factor
+            for reader in readers:
+                reader.weight /= factor

@@ -21,6 +21,8 @@ from sb3_aisac.common.files import atomic_write
 from sb3_aisac.common.spaces import check_finite_observation, scale_action, unscale_action
 from sb3_aisac.estimators.gaussian import gaussian_log_prob, tanh_log_jacobian
 
+# The actor takes fewer steps than the critic. Without longer ones, it is slow to leave a poor first gait.
+ACTOR_SPEED = 2.0
 MODELESS_LAYERS = {
     *(nn.Linear, nn.LayerNorm, nn.ReLU, nn.Tanh, nn.Flatten, nn.ModuleList, nn.ModuleDict),
     *(Layers, EnsembleLinear, ObservationNormalizer, Standardizer, FlattenExtractor, CombinedExtractor),
@@ -129,6 +131,7 @@ class GaussianActor(BaseActor):
     def _build_head(self) -> None:
         self.mu = nn.Linear(self.latent_dim, get_action_dim(self.action_space))
         self.log_std = nn.Linear(self.latent_dim, get_action_dim(self.action_space))
+        self.latent_pi.quicken(ACTOR_SPEED, readers=[self.mu, self.log_std])
 
     def outputs(self, features: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
         return gaussian_outputs(self, features)

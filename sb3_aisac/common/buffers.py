@@ -11,8 +11,11 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_aisac.common.spaces import find_non_finite, named_arrays
 
-# A sample's age is the least of this many uniform ages, so fresh rows are replayed sooner.
-RECENCY_DRAWS = 3
+# A row's chance of being replayed falls with its age, as (1 - age / horizon) ** RECENCY_POWER.
+RECENCY_POWER = 2
+# The horizon lies this many episodes beyond the oldest row. While episodes are few, that keeps replay nearly
+# uniform, where the newest rows alone would teach the critic only the corner in which one episode got stuck.
+EXTRA_EPISODES = 10
 
 
 def _index(observations: Any, *index: Any) -> Any:
@@ -130,17 +133,30 @@ class MultiStepReplayBuffer(DensityBuffer):
 
     def sample(self, batch_size: int, env: VecNormalize | None = None, latest: int | None = None) -> Any:
         """:param latest: sample uniformly from this many of the newest rows, and from no others"""
-        rows = self._draw_rows(batch_size, RECENCY_DRAWS) if latest is None else self._draw_rows(batch_size, 1, latest)
-        return self._get_samples(rows, env)
+        ages = self._recent_ages(batch_size) if latest is None else self._uniform_ages(batch_size, latest)
+        return self._get_samples(self._rows_aged(ages), env)
 
     def sample_transitions(self, batch_size: int, env: VecNormalize | None) -> Any:
-        return self._get_samples(self._draw_rows(batch_size, 1), env, n_steps=1)
+        return self._get_samples(self._rows_aged(self._uniform_ages(batch_size, self.size())), env, n_steps=1)
 
-    def _draw_rows(self, batch_size: int, n_draws: int, latest: float = np.inf) -> np.ndarray:
+    def _n_usable_rows(self) -> int:
         # With one array of observations, the newest row's next observation has replaced the oldest row's own.
-        n_rows = int(min(latest, self.size() - (self.full and self.optimize_memory_usage)))
-        ages = np.random.randint(n_rows, size=(n_draws, batch_size)).min(0)
+        return self.size() - (self.full and self.optimize_memory_usage)
+
+    def _rows_aged(self, ages: np.ndarray) -> np.ndarray:
         return (self.pos - 1 - ages) % self.buffer_size
+
+    def _uniform_ages(self, batch_size: int, latest: int) -> np.ndarray:
+        return np.random.randint(min(latest, self._n_usable_rows()), size=batch_size)
+
+    def _recent_ages(self, batch_size: int) -> np.ndarray:
+        n_rows, continues = self._n_usable_rows(), self.continues[: self.size()]
+        if n_rows == 0:
+            raise ValueError("The replay buffer is empty.")
+        horizon = n_rows * (1 + EXTRA_EPISODES / (continues.size - np.count_nonzero(continues)))
+        # The inverse of the distribution function, over the ages that exist.
+        quantiles = np.random.uniform((1 - n_rows / horizon) ** (RECENCY_POWER + 1), 1, batch_size)
+        return (horizon * (1 - quantiles ** (1 / (RECENCY_POWER + 1)))).astype(int).clip(max=n_rows - 1)
 
     def _get_samples(self, batch_inds: np.ndarray, env: VecNormalize | None = None, n_steps: int | None = None) -> Any:
         n_steps = n_steps or self.n_steps

@@ -116,10 +116,17 @@ def test_noisy_actions_have_no_density():
     assert np.isnan(model.replay_buffer.behavior_log_probs[:20]).all()
 
 
-def test_recent_rows_are_replayed_more_and_latest_means_only_those():
+@pytest.mark.parametrize(("length", "horizon"), [(100, 1100), (10, 200), (2, 120)])
+def test_recent_rows_are_replayed_more_once_episodes_are_many(length, horizon):
+    buffer = small(CountingEnv(length=length), n_steps=1, gradient_steps=0).learn(100).replay_buffer
+    _, episodes, steps = buffer.sample(100_000).observations.T.numpy()
+    ages = 99 - ((episodes - 1) * length + steps).astype(int)
+    chances = (1 - (np.arange(100) + 0.5) / horizon) ** 2
+    np.testing.assert_allclose(np.bincount(ages).cumsum() / len(ages), chances.cumsum() / chances.sum(), atol=0.005)
+
+
+def test_latest_means_only_the_newest_rows():
     buffer = small(CountingEnv(length=1000), n_steps=1, gradient_steps=0).learn(100).replay_buffer
-    # The newest of three uniform draws is in the older half one time in eight.
-    assert (buffer.sample(20_000).observations[:, 2] < 50).float().mean() == pytest.approx(1 / 8, abs=0.01)
     assert buffer.sample(200, latest=4).observations[:, 2].unique().tolist() == [96, 97, 98, 99]
 
 
