@@ -110,6 +110,8 @@ class CollectingAlgorithm(GuardedAlgorithm):
     def _end_trajectories(self) -> None:
         super()._end_trajectories()
         self.replay_buffer.trajectory_is_open = False
+        # A checkpoint does not hold the actions that await the actor, and a model must go on as its checkpoint would.
+        self._rollout.steps.clear()
 
     def _explore(self, learning_starts: int, action_noise: ActionNoise | None, n_envs: int) -> tuple[np.ndarray, np.ndarray]:
         assert self._last_obs is not None

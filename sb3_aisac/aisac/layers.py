@@ -44,7 +44,7 @@ class Layers(nn.Sequential):
     @th.no_grad()
     def quicken(self, factor: float, readers: list[nn.Linear]) -> None:
         """
-        Make Adam's steps on the weights count ``factor`` times as much, with the function unchanged.
+        Make Adam's steps on the weights count ``factor`` times as much. With ReLU, the function is unchanged.
 
         Adam's step does not depend on a weight's size, so smaller weights turn faster. LayerNorm undoes the shrinking.
 
@@ -53,7 +53,7 @@ class Layers(nn.Sequential):
         if norms := [layer for layer in self if isinstance(layer, nn.LayerNorm)]:
             for linear in list(self)[::3]:
                 for parameter in linear.parameters():
-                    parameter /= factor
-            norms[-1].weight *= factor
+                    parameter.div_(factor)
+            norms[-1].weight.mul_(factor)
             for reader in readers:
-                reader.weight /= factor
+                reader.weight.div_(factor)

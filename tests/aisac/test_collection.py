@@ -67,7 +67,7 @@ def seen_by_the_actor(monkeypatch):
     return seen
 
 
-@pytest.mark.parametrize(("train_freq", "gradient_steps", "n_updates"), [(1, 1, 6), (6, 7, 7), (2, 6, 18)])
+@pytest.mark.parametrize(("train_freq", "gradient_steps", "n_updates"), [(1, 1, 4), (6, 7, 4), (2, 6, 12)])
 def test_the_actor_sees_each_collected_action_once_and_in_order(seen_by_the_actor, train_freq, gradient_steps, n_updates):
     model = small(counting_envs(2), learning_starts=12, train_freq=train_freq, gradient_steps=gradient_steps).learn(36)
     assert len(seen_by_the_actor) == n_updates
@@ -77,9 +77,9 @@ def test_the_actor_sees_each_collected_action_once_and_in_order(seen_by_the_acto
 
 @pytest.mark.parametrize("decay", [0.0, 0.5, 1.0])
 def test_the_state_ratio_follows_each_episode_across_updates(seen_by_the_actor, decay):
-    model = small(counting_envs(2), learning_starts=0, state_ratio_decay=decay, learning_rate=0.05).learn(40)
-    buffer, expected = model.replay_buffer, np.ones((20, 2))
-    for row in range(1, 20):
+    model = small(counting_envs(2), learning_starts=0, state_ratio_decay=decay, learning_rate=0.05).learn(42)
+    buffer, expected = model.replay_buffer, np.ones((21, 2))
+    for row in range(1, 21):
         trace = 1 - decay + decay * buffer.importance_ratios[row - 1] * expected[row - 1]
         expected[row] = np.where(buffer.observations[row, :, 2] == 0, 1, trace)
     assert (expected.std() > 0.01) == (decay > 0)

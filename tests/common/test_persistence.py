@@ -66,8 +66,9 @@ def test_loading_restores_every_weight_optimiser_and_statistic(algorithm):
 
 @pytest.mark.parametrize("action_space", [None, spaces.Discrete(3)])
 @pytest.mark.parametrize("ent_coef", ["auto", 0.2])
-def test_a_resumed_run_goes_on_exactly_as_the_original(action_space, ent_coef):
-    model = small(CountingEnv(action_space=action_space), ent_coef=ent_coef).learn(30)
+@pytest.mark.parametrize("n_steps", [29, 30], ids=["at an actor update", "between two"])
+def test_a_resumed_run_goes_on_exactly_as_the_original(action_space, ent_coef, n_steps):
+    model = small(CountingEnv(action_space=action_space), ent_coef=ent_coef).learn(n_steps)
     model.save("model")
     model.save_replay_buffer("buffer")
     loaded = AISAC.load("model")
