@@ -17,13 +17,19 @@ from stable_baselines3 import SAC
 
 from sb3_aisac import AISAC
 
+SAC_SIZE = {"batch_size": 256, "policy_kwargs": {"net_arch": [256, 256]}}
+# Enough updates for everything that compiles to have done so.
+WARM_UP_STEPS = 60
+
 
 def contenders() -> dict[str, tuple[Any, dict[str, Any]]]:
     found: dict[str, tuple[Any, dict[str, Any]]] = {
         "SAC": (SAC, {}),
         "AISAC": (AISAC, {}),
         'AISAC, `behavior="target"`': (AISAC, {"behavior": "target"}),
-        "AISAC at SAC's network and batch size": (AISAC, {"batch_size": 256, "policy_kwargs": {"net_arch": [256, 256]}}),
+        "AISAC, `compile=True`": (AISAC, {"compile": True}),
+        "AISAC at SAC's network and batch size": (AISAC, SAC_SIZE),
+        "The same with `compile=True`": (AISAC, SAC_SIZE | {"compile": True}),
         "TQC": (TQC, {}),
         "CrossQ": (CrossQ, {}),
     }
@@ -37,6 +43,8 @@ def contenders() -> dict[str, tuple[Any, dict[str, Any]]]:
 def steps_per_second(model: Any, n_steps: int) -> float:
     start = time.perf_counter()
     model.learn(n_steps, reset_num_timesteps=False)
+    if th.cuda.is_initialized():
+        th.cuda.synchronize()
     return n_steps / (time.perf_counter() - start)
 
 
@@ -55,7 +63,7 @@ def main() -> None:
     models = {}
     for name, (algorithm, kwargs) in contenders().items():
         model = algorithm("MlpPolicy", args.env, seed=0, device=args.device, **kwargs)
-        models[name] = model.learn(model.learning_starts + 20)
+        models[name] = model.learn(model.learning_starts + WARM_UP_STEPS)
     rounds = [{name: steps_per_second(model, args.steps) for name, model in models.items()} for _ in range(args.rounds)]
 
     print("| Algorithm | Steps per second | Against SAC | Range over rounds |\n|---|---|---|---|")

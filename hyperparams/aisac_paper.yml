@@ -7,16 +7,18 @@
 default: &paper
   policy: MlpPolicy
   n_timesteps: 5_000_000
-  train_freq: 2000
+  n_envs: 8
+  train_freq: 250  # in each env
   n_action_samples: 0
   ent_coef: 0.0
   n_steps: 1  # line 10 is one-step TD
   learning_starts: 0
-  # An iteration has 400 critic updates and 20 actor updates. Each of those takes the next 100 transitions.
-  gradient_steps: 400
-  policy_delay: 20
-  actor_learning_rate: 0.0005
+  # An iteration has 100 critic updates and 20 actor updates. Each of those takes the next 100 transitions.
+  gradient_steps: 100
+  policy_delay: 5
+  actor_learning_rate: 0.0003
   behavior_objective: parameter
+  policy_kwargs: "dict(net_arch=[64, 64])"
 
 InvertedPendulum-v5: *paper
 InvertedPendulum-v4: *paper

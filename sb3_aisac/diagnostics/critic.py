@@ -8,6 +8,7 @@ from stable_baselines3.common.utils import obs_as_tensor
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_aisac.aisac.aisac import AISAC
+from sb3_aisac.common.actors import map_observations
 from sb3_aisac.common.states import GaussianStates
 from sb3_aisac.diagnostics.inspection import inspecting
 
@@ -22,18 +23,22 @@ def critic_error(model: AISAC, env: VecEnv, n_steps: int = 1000, seed: int = 0) 
     The stochastic target policy acts in ``env``, and returns include its entropy bonus, as Q does. The noise of
     single returns is part of the figure. It is NaN where no episode lasts long enough for the discount, or terminates.
     """
-    rows = []
+    visited, drawn, rows = [], [], []
     with inspecting(model, seed):
         env.seed(seed)
         observations = env.reset()
         for _ in range(n_steps):
-            states = model.policy.states(obs_as_tensor(observations, model.device))  # type: ignore[arg-type]
-            raw_actions = states.target().sample((1,))
-            bonuses = -states.ent_coef * states.action_log_prob(raw_actions, states.log_prob(raw_actions))
-            observations, rewards, dones, infos = env.step(_for_env(model, raw_actions[0], isinstance(states, GaussianStates)))
-            cut = [info.get("TimeLimit.truncated", False) for info in infos]
-            rows.append([states.q_values(raw_actions)[0].cpu().numpy(), bonuses[0].cpu().numpy(), rewards, dones, cut])
-    q_values, bonuses, rewards, dones, cut = np.array(rows, dtype=float).swapaxes(0, 1)
+            visited.append(map_observations(th.clone, obs_as_tensor(observations, model.device)))  # type: ignore[arg-type]
+            states = model.policy.states(visited[-1])
+            drawn.append(states.target().sample())
+            observations, rewards, dones, infos = env.step(_for_env(model, drawn[-1], isinstance(states, GaussianStates)))
+            rows.append([rewards, dones, [info.get("TimeLimit.truncated", False) for info in infos]])
+        states = model.policy.states(map_observations(lambda *parts: th.cat(parts), *visited))
+        raw_actions = th.cat(drawn).unsqueeze(0)
+        log_probs = states.action_log_prob(raw_actions, states.log_prob(raw_actions))
+        scored = th.cat([states.q_values(raw_actions), -states.ent_coef * log_probs])
+    q_values, bonuses = scored.view(2, n_steps, -1).double().cpu().numpy()
+    rewards, dones, cut = np.array(rows, dtype=float).swapaxes(0, 1)
 
     returns, tails = np.zeros_like(rewards), np.zeros_like(rewards)
     following, tail = np.zeros(env.num_envs), np.ones(env.num_envs)

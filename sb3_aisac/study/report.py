@@ -6,17 +6,19 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from sb3_aisac.study import statistics, tables
 from sb3_aisac.study.plan import StudyError
 from sb3_aisac.study.results import CSV_NAME, Groups, Result, group, read_results, stack
 
 
-def draw_curve(ax: Axes, x: np.ndarray, by_seed: np.ndarray, label: str, color: str) -> None:
+def draw_curve(ax: Axes, x: np.ndarray, by_seed: np.ndarray, label: str, color: str) -> Line2D:
     """The mean over seeds, in its 95% interval."""
     value, low, high = np.array([statistics.mean(column) for column in by_seed.T]).T
-    ax.plot(x, value, color=color, label=f"{label} (n={len(by_seed)})".replace("_", " "))
+    (line,) = ax.plot(x, value, color=color, label=f"{label} (n={len(by_seed)})".replace("_", " "))
     ax.fill_between(x, low, high, color=color, alpha=0.2, linewidth=0)
+    return line
 
 
 def _save_curves(groups: Groups, labels: list[str], x_name: str, x_label: str, path: Path) -> None:

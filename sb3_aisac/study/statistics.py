@@ -33,12 +33,12 @@ def mean(scores: np.ndarray) -> Interval:
     return _bootstrap(np.mean, [scores])
 
 
-def difference(first: np.ndarray, second: np.ndarray) -> Interval:
-    """The first mean less the second, in Welch's interval, which unlike a bootstrap widens as it should for few seeds."""
-    value = float(first.mean() - second.mean())
-    if min(len(first), len(second)) < 2:
-        return Interval(value, np.nan, np.nan)
-    return Interval(value, *map(float, stats.ttest_ind(first, second, equal_var=False).confidence_interval()))
+def paired_difference(first: np.ndarray, second: np.ndarray) -> Interval:
+    """The mean of first less second, seed by seed. Student's interval, unlike a bootstrap, is wide enough for few seeds."""
+    differences = first - second
+    value, n_seeds = float(differences.mean()), len(differences)
+    half_width = float(stats.t.ppf(0.975, n_seeds - 1) * stats.sem(differences)) if n_seeds > 1 else np.nan
+    return Interval(value, value - half_width, value + half_width)
 
 
 def interquartile_mean(scores_by_env: Sequence[np.ndarray]) -> Interval:

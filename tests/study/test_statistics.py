@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sb3_aisac.study.statistics import difference, interquartile_mean, mean, probability_of_improvement
+from sb3_aisac.study.statistics import interquartile_mean, mean, paired_difference, probability_of_improvement
 
 
 def test_the_interquartile_mean_drops_the_outer_quarters_of_all_runs():
@@ -25,7 +25,7 @@ def test_the_interval_of_a_mean_is_the_normal_one_for_many_seeds_and_absent_for_
     assert mean(np.array([3.0])).text(".0f") == "3"
 
 
-def test_a_difference_has_welchs_interval():
-    # Each variance is 2, so the standard error is sqrt(2) with 2 degrees of freedom, whose t is 4.303.
-    found = difference(np.array([4.0, 6.0]), np.array([0.0, 2.0]))
-    assert found == pytest.approx((4, 4 - 4.303 * 2**0.5, 4 + 4.303 * 2**0.5), abs=1e-3)
+def test_a_paired_difference_ignores_what_a_seed_gives_both_sides():
+    # The differences are 3 and 5, so the standard error is 1 with one degree of freedom, whose t is 12.706.
+    found = paired_difference(np.array([3.0, 1005.0]), np.array([0.0, 1000.0]))
+    assert found == pytest.approx((4, 4 - 12.706, 4 + 12.706), abs=1e-3)

@@ -40,7 +40,7 @@ def test_every_entry_builds_a_model(name):
 def test_the_papers_settings_are_algorithm_1():
     experiment = manager("aisac", "InvertedPendulum-v5", config=str(HYPERPARAMS / "aisac_paper.yml"))
     model, _ = experiment.setup_experiment()
-    assert (model.train_freq.frequency, model.n_action_samples, model.ent_coef) == (2000, 0, 0)
+    assert (model.n_envs * model.train_freq.frequency, model.n_action_samples, model.ent_coef) == (2000, 0, 0)
     assert experiment.n_timesteps == 2500 * 2000
 
 

@@ -1,0 +1,1 @@
+"""The paper's experiments, and the ablations that go with them."""

@@ -1,0 +1,38 @@
+"""One number per run, for each thing that the paper claims."""
+
+from pathlib import Path
+
+import numpy as np
+
+from sb3_aisac.study.results import CSV_NAME, Groups, Result, group, read_results, stack
+
+Runs = list[Result]
+
+
+def load(folder: Path) -> Groups:
+    """A stage's runs, of which there are none until it has started."""
+    return group(read_results(folder / CSV_NAME)) if (folder / CSV_NAME).exists() else {}
+
+
+def mean_return(runs: Runs) -> np.ndarray:
+    """The target policy's return, averaged over training."""
+    return stack(runs, "returns").mean(1)
+
+
+def mean_behavior_return(runs: Runs) -> np.ndarray:
+    return np.nanmean(stack(runs, "behavior_returns"), axis=1)
+
+
+def mean_setback(runs: Runs) -> np.ndarray:
+    """How far the return lies below its best so far, averaged over training."""
+    returns = stack(runs, "returns")
+    return (np.maximum.accumulate(returns, axis=1) - returns).mean(1)
+
+
+def median_critic_error(runs: Runs) -> np.ndarray:
+    """The error is relative, so an evaluation with returns near zero would swamp a mean."""
+    return np.nanmedian(stack(runs, "critic_error"), axis=1)
+
+
+def median_variance_reduction(runs: Runs) -> np.ndarray:
+    return np.nanmedian(stack(runs, "variance_reduction"), axis=1)

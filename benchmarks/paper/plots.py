@@ -1,0 +1,122 @@
+"""The paper's two figures, and one each for the diagnostics, the actor's rate and the ablations."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+from scipy.signal import savgol_filter
+
+from benchmarks.paper.measures import Runs, load, mean_return
+from benchmarks.paper.stages import ARMS, CRITICS, PARENTS, by_rate
+from sb3_aisac.study import statistics
+from sb3_aisac.study.report import draw_curve
+from sb3_aisac.study.results import Groups, stack
+
+FIGURE_NAMES = {"InvertedPendulum-v5": "figure_1.png", "HalfCheetah-v5": "figure_2.png"}
+COLORS = {"active": "C0", "on-policy": "C1", "isotropic": "C2"}
+DIAGNOSTICS = {
+    "variance_reduction": "on-policy variance / variance as sampled",
+    "on_policy_variance": "on-policy gradient variance",
+    "critic_error": "critic's relative error",
+}
+
+
+def smooth(curve: np.ndarray) -> np.ndarray:
+    """A quadratic Savitzky-Golay filter over an eighth of the run, or five points. Gaps stay gaps."""
+    known, smoothed = ~np.isnan(curve), curve.copy()
+    if known.sum() >= (window := max(len(curve) // 8 | 1, 5)):
+        smoothed[known] = savgol_filter(curve[known], window, polyorder=2)
+    return smoothed
+
+
+def _panels(n_rows: int, n_columns: int) -> tuple[Figure, np.ndarray]:
+    figure = Figure(figsize=(4.6 * n_columns, 3.2 * n_rows), layout="constrained")
+    return figure, figure.subplots(n_rows, n_columns, squeeze=False)
+
+
+def _finish(ax: Axes, title: str, y_label: str) -> None:
+    ax.set(title=title, xlabel="env steps", ylabel=y_label)
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+    if ax.lines:
+        ax.legend(fontsize="small")
+
+
+def _paper_figure(env: str, runs: dict[str, Runs]) -> Figure:
+    figure, axes = _panels(len(CRITICS), 2)
+    for row, critic in zip(axes, CRITICS, strict=True):
+        for ax, (name, policy) in zip(row, (("returns", "Target"), ("behavior_returns", "Behavior")), strict=True):
+            for arm in ARMS:
+                if seeds := runs.get(f"{arm}.{critic}"):
+                    line = draw_curve(ax, stack(seeds, "steps")[0], stack(seeds, name), arm, COLORS[arm])
+                    # The band stays that of the unsmoothed data.
+                    line.set_ydata(smooth(np.asarray(line.get_ydata())))
+            _finish(ax, f"{policy} policy, {critic} critic", "return")
+        row[1].sharey(row[0])
+        row[0].autoscale(axis="y")
+    figure.suptitle(env)
+    return figure
+
+
+def _diagnostics(groups: Groups) -> Figure:
+    figure, axes = _panels(len(groups), len(DIAGNOSTICS))
+    for row, (env, runs) in zip(axes, reversed(groups.items()), strict=True):
+        for ax, (name, y_label) in zip(row, DIAGNOSTICS.items(), strict=True):
+            for label, seeds in runs.items():
+                arm, _, critic = label.partition(".")
+                # These span decades, so the means are geometric.
+                with np.errstate(divide="ignore"):
+                    logs = np.log10(stack(seeds, name))
+                logs[np.isinf(logs)] = np.nan
+                line = draw_curve(ax, stack(seeds, "steps")[0], logs, f"{arm}, {critic}", COLORS[arm])
+                line.set_linestyle("-" if critic == "replay" else "--")
+            ax.yaxis.set_major_formatter(lambda exponent, _: f"{10**exponent:.2g}")
+            _finish(ax, env, y_label)
+    return figure
+
+
+def _actor_rates(groups: Groups) -> Figure:
+    figure, axes = _panels(1, len(groups))
+    for ax, (env, runs) in zip(axes[0], reversed(groups.items()), strict=True):
+        for arm in ARMS:
+            grid = {rate: mean_return(seeds) for rate, seeds in by_rate(runs, arm).items()}
+            value, low, high = np.array([statistics.mean(returns) for returns in grid.values()]).reshape(-1, 3).T
+            ax.plot(list(grid), value, color=COLORS[arm], label=arm)
+            ax.fill_between(list(grid), low, high, color=COLORS[arm], alpha=0.2, linewidth=0)
+            for rate, returns in grid.items():
+                ax.plot([rate] * len(returns), returns, ".", color=COLORS[arm])
+        ax.set(title=env, xscale="log", xlabel="actor learning rate", ylabel="mean return over training")
+        ax.legend(fontsize="small")
+    return figure
+
+
+def _returns(panels: list[tuple[str, dict[str, Runs]]]) -> Figure:
+    figure, axes = _panels(1, len(panels))
+    for ax, (title, runs) in zip(axes[0], panels, strict=True):
+        for label, seeds in runs.items():
+            color = COLORS.get(label, COLORS["on-policy" if label in PARENTS else "active"])
+            draw_curve(ax, stack(seeds, "steps")[0], stack(seeds, "returns"), label, color)
+        _finish(ax, title, "return")
+    return figure
+
+
+def save_figures(out: Path) -> None:
+    """Draw what the stages that have run allow."""
+    figures: dict[str, Figure] = {}
+    if groups := load(out / "figures"):
+        figures |= {FIGURE_NAMES[env]: _paper_figure(env, runs) for env, runs in groups.items()}
+        figures["diagnostics.png"] = _diagnostics(groups)
+    if groups := load(out / "tuning"):
+        figures["actor_rates.png"] = _actor_rates(groups)
+    if groups := load(out / "ablation"):
+        figures["ablation.png"] = _returns(list(reversed(groups.items())))
+    if groups := load(out / "variants"):
+        families = [
+            (env, {label: seeds for label, seeds in runs.items() if label.endswith(parent)})
+            for env, runs in reversed(groups.items())
+            for parent in PARENTS
+        ]
+        figures["variants.png"] = _returns(families)
+    for name, figure in figures.items():
+        figure.savefig(out / name, dpi=100)
