@@ -70,7 +70,7 @@ def test_the_whole_pipeline_at_a_tiny_scale(monkeypatch, capsys):
 def test_the_committed_data_redraws_the_manuals_figures_and_table():
     shutil.copytree(PUBLISHED, "copy", ignore=shutil.ignore_patterns("*.png", "*.md"))
     paper.main(["draw", "copy"])
-    assert {path.name for path in Path("copy").glob("*.png")} == FIGURES | {"figure_2.png"}
+    assert {path.name for path in Path("copy").glob("*.png")} == {path.name for path in PUBLISHED.glob("*.png")} != set()
     assert Path("copy/claims.md").read_text() in (ROOT / "docs/paper.md").read_text(encoding="utf-8")
 
 
