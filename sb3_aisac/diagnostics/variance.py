@@ -56,7 +56,7 @@ def _score_function_variance(samples: BehaviorSamples, gram: th.Tensor) -> th.Te
         # An action that b never takes has no part in the estimator.
         shares = (samples.target_shares / samples.ratios).nan_to_num(0.0)
         ratios = th.where(shares > 0, samples.ratios, 0.0)
-    return _variance(states.scores(samples.raw_actions) * (ratios * samples.advantages).unsqueeze(-1), shares, gram)
+    return _variance(samples.scores * (ratios * samples.advantages).unsqueeze(-1), shares, gram)
 
 
 def _reparameterized_variance(states: GaussianStates, raw_actions: th.Tensor, gram: th.Tensor) -> th.Tensor:
