@@ -36,7 +36,7 @@ class AISAC(CollectingAlgorithm):
     :param use_sde: must be False, because gSDE's actions have no density given the state alone
     :param behavior: ``"active"``, ``"target"`` to draw every action from the target policy, or ``"isotropic"``
         to widen that equally in all directions
-    :param n_action_samples: new draws at each replayed state in the actor's loss. 0 is Algorithm 1.
+    :param n_action_samples: new draws at each replayed state in the actor's loss. Algorithm 1 has 0.
     :param defensive_coef: the target's share in the behavior policy. No ratio exceeds its inverse.
         By default 0.1, or 0.75 with Discrete actions.
     :param behavior_objective: ``"parameter"`` or ``"output"``, the space of the paper's dot product, or ``"norm"``
@@ -45,6 +45,7 @@ class AISAC(CollectingAlgorithm):
     :param state_ratio_decay: from 0, which ignores line 12's state ratio, to 1, the exact product of ratios
     :param critic_data: ``"replay"``, or ``"latest"`` to train only on the latest iteration's data
     :param policy_delay: critic updates per update of the actor and the behavior head
+    :param mean_penalty: how hard the actor's mean is pulled towards the middle of a Box at first. It fades with training.
     :param actor_learning_rate: a rate or schedule in place of ``learning_rate`` for the actor
     :param critic_learning_rate: the same for the critics
     :param behavior_learning_rate: the same for the behavior head
@@ -52,6 +53,7 @@ class AISAC(CollectingAlgorithm):
     """
 
     algorithm_name = "AISAC"
+    _values_when_unsaved: ClassVar[dict[str, Any]] = {"mean_penalty": 0.0}
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
         "MlpPolicy": MlpPolicy,
         "CnnPolicy": CnnPolicy,
@@ -101,6 +103,7 @@ class AISAC(CollectingAlgorithm):
         state_ratio_decay: float = 0.0,
         critic_data: str = "replay",
         policy_delay: int = 3,
+        mean_penalty: float = 0.05,
         actor_learning_rate: float | Schedule | None = None,
         critic_learning_rate: float | Schedule | None = None,
         behavior_learning_rate: float | Schedule | None = None,
@@ -149,6 +152,7 @@ class AISAC(CollectingAlgorithm):
         self.state_ratio_decay = state_ratio_decay
         self.critic_data = critic_data
         self.policy_delay = policy_delay
+        self.mean_penalty = mean_penalty
         self.actor_learning_rate = actor_learning_rate
         self.critic_learning_rate = critic_learning_rate
         self.behavior_learning_rate = behavior_learning_rate
@@ -224,7 +228,7 @@ class AISAC(CollectingAlgorithm):
 
     def _update_policies(self, observations: PyTorchObs, collected: Collected | None) -> None:
         """One step each for the target policy, the behavior head and the entropy coefficient."""
-        found = self._call(policy_gradients, observations, collected, self.n_action_samples)
+        found = self._call(policy_gradients, observations, collected, self.n_action_samples, self.mean_penalty)
         self._log.keep(**found.scalars)
         self._log.samples = found.replayed
         if found.head is not None and self.policy.behavior_head is not None:

@@ -12,6 +12,7 @@ from sb3_aisac.common.actors import map_observations
 from sb3_aisac.common.behavior import behavior_loss
 from sb3_aisac.common.metrics import WeightedSamples
 from sb3_aisac.common.optimizers import Gradients, backpropagate
+from sb3_aisac.common.states import GaussianStates
 
 
 class PolicyGradients(NamedTuple):
@@ -31,7 +32,7 @@ def critic_gradients(policy: AISACPolicy, batch: Any, gamma: float) -> tuple[Gra
 
 
 def policy_gradients(
-    policy: AISACPolicy, observations: PyTorchObs, collected: Collected | None, n_action_samples: int
+    policy: AISACPolicy, observations: PyTorchObs, collected: Collected | None, n_action_samples: int, mean_penalty: float
 ) -> PolicyGradients:
     """The gradients of lines 7 and 12."""
     # Every other row, because HER puts all its real rows first.
@@ -44,11 +45,13 @@ def policy_gradients(
     if (actor_loss := losses.actor_loss(samples, collected, n_action_samples)) is not None:
         # In the critic's units, so that the optimiser's epsilon means the same on every task.
         terms.append(actor_loss / policy.critic.value_scale)
+        if mean_penalty and isinstance(samples.states, GaussianStates):
+            terms.append(mean_penalty * losses.fading_mean_square(samples.states, policy.experience))
         scalars["actor_loss"], optimizers["actor"] = actor_loss.detach(), policy.actor.optimizer
     if (head_loss := behavior_loss(samples, policy.behavior_rule)) is not None:
         assert policy.behavior_head is not None
         terms.append(head_loss)
         scalars["behavior_loss"], optimizers["head"] = head_loss.detach(), policy.behavior_head.optimizer
-    # The losses share no weight, so one backward pass serves both.
+    # The two networks share no weight, so one backward pass serves both.
     found = dict(zip(optimizers, backpropagate(sum(terms[1:], terms[0]), *optimizers.values()), strict=True)) if terms else {}
     return PolicyGradients(found.get("actor"), found.get("head"), scalars, WeightedSamples.of(samples, n_replayed))

@@ -9,8 +9,11 @@ from sb3_aisac.aisac.policies import AISACPolicy
 from sb3_aisac.aisac.rollout import Collected
 from sb3_aisac.common.actors import map_observations
 from sb3_aisac.common.behavior import MIN_FIT_DRAWS, BehaviorSamples, sample_behavior
-from sb3_aisac.common.states import CategoricalStates
+from sb3_aisac.common.states import CategoricalStates, GaussianStates
 from sb3_aisac.estimators.importance import score_function_terms
+
+# The steps plus updates after which the penalty on the mean has halved.
+PENALTY_HALF_LIFE = 20_000
 
 
 @th.inference_mode()
@@ -63,6 +66,12 @@ def actor_loss(samples: BehaviorSamples, collected: Collected | None, n_action_s
             advantages = advantages.clone()
             advantages[0, n_replayed:] = collected.advantages
     return score_function_terms(samples.log_probs, advantages, weights).sum() / -n_samples
+
+
+def fading_mean_square(states: GaussianStates, experience: th.Tensor) -> th.Tensor:
+    """A young critic's slope is mostly noise. Penalising this keeps the actor from following it to the bounds."""
+    mean, _ = states.outputs.chunk(2, dim=-1)
+    return mean.square().sum() / (len(mean) * (1 + experience / PENALTY_HALF_LIFE))
 
 
 @th.no_grad()

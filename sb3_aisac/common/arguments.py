@@ -107,6 +107,7 @@ ARGUMENTS = {
     "defensive_coef": SHARE | NONE,
     "n_action_samples": integer(0),
     "advantage": one_of("q", "baseline", "td", "n_step", "mc", "gae"),
+    "mean_penalty": NON_NEGATIVE,
     "gae_lambda": SHARE,
     "state_ratio_decay": SHARE,
     "compile": FLAG,

@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from sb3_aisac import AISAC
 from sb3_aisac.aisac import losses
+from sb3_aisac.aisac.gradients import policy_gradients
 from tests.helpers import CountingEnv, small, weights
 
 
@@ -91,6 +92,23 @@ def test_the_td_target_uses_the_lesser_target_critic_and_the_entropy_bonus():
     model.critic_target.head.bias.data = th.tensor([[[1.0, 8.0]], [[2.0, 5.0]]])
     batch = ReplayBufferSamples(None, None, th.zeros(2, 3), th.tensor([[0.0], [1.0]]), th.full((2, 1), 7.0))
     assert losses.td_target(model.policy, batch, 0.9)[:, 0].tolist() == pytest.approx([7 + 0.9 * (3 + 0.5 * np.log(2)), 7])
+
+
+@pytest.mark.parametrize(("experience", "share"), [(0, 1), (20_000, 1 / 2), (180_000, 1 / 10)])
+def test_the_mean_penalty_adds_its_fading_slope_to_the_actors_mean_alone(experience, share):
+    policy, observations, found = small().learn(20).policy, th.rand(8, 3), []
+    policy.experience.fill_(experience)
+    policy.actor.mu.weight.data.zero_()
+    policy.actor.mu.bias.data = th.tensor([1.0, -3.0])
+    for penalty in (0, 0.25):
+        th.manual_seed(0)
+        policy_gradients(policy, observations, None, 4, penalty)
+        layers = policy.actor.mu, policy.actor.log_std
+        found.append(
+            th.cat([*(layer.bias.grad for layer in layers), *(p.grad.flatten() for p in policy.behavior_head.parameters())])
+        )
+    added = found[1] - found[0]
+    assert added[:2].tolist() == pytest.approx([0.5 * share, -1.5 * share], abs=1e-5) and not added[2:].any()
 
 
 def test_the_on_policy_baseline_differs_in_nothing_else():
