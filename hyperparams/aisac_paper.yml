@@ -1,5 +1,5 @@
 # Algorithm 1 as in the paper's experiments: 2500 iterations of 2000 steps, an actor that learns from
-# the collected actions only, and no entropy bonus or penalty. The paper gives no other setting; the rest is untuned.
+# the collected actions only, and no entropy bonus. The paper gives no other setting; the rest is untuned.
 #
 # Add `-params behavior:"'target'"` for its on-policy baseline, `critic_data:"'latest'"` for its
 # on-policy critic, and `advantage:"'q'"` for line 12 with no baseline.
@@ -11,7 +11,6 @@ default: &paper
   train_freq: 250  # in each env
   n_action_samples: 0
   ent_coef: 0.0
-  mean_penalty: 0.0
   n_steps: 1  # line 10 is one-step TD
   learning_starts: 0
   # An iteration has 100 critic updates and 20 actor updates. Each of those takes the next 100 transitions.

@@ -66,12 +66,6 @@ def test_saved_files_open_whole_and_train_on(version, name):
     assert model.learn(4, reset_num_timesteps=False)._n_updates == 16
 
 
-def test_a_model_saved_without_a_mean_penalty_does_not_gain_one():
-    assert AISAC.load(DATA / "format_1/aisac").mean_penalty == 0
-    AISAC.load(DATA / "format_1/aisac", mean_penalty=0.3).save("model")
-    assert AISAC.load("model").mean_penalty == 0.3
-
-
 if __name__ == "__main__":
     folder = DATA / f"format_{FORMAT_VERSION}"
     folder.mkdir()

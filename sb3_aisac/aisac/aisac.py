@@ -53,7 +53,6 @@ class AISAC(CollectingAlgorithm):
     """
 
     algorithm_name = "AISAC"
-    _values_when_unsaved: ClassVar[dict[str, Any]] = {"mean_penalty": 0.0}
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
         "MlpPolicy": MlpPolicy,
         "CnnPolicy": CnnPolicy,
@@ -103,7 +102,7 @@ class AISAC(CollectingAlgorithm):
         state_ratio_decay: float = 0.0,
         critic_data: str = "replay",
         policy_delay: int = 3,
-        mean_penalty: float = 0.05,
+        mean_penalty: float = 0.0,
         actor_learning_rate: float | Schedule | None = None,
         critic_learning_rate: float | Schedule | None = None,
         behavior_learning_rate: float | Schedule | None = None,

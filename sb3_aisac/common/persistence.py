@@ -29,8 +29,6 @@ STOCK_BUFFERS = (ReplayBuffer, DictReplayBuffer, NStepReplayBuffer, MultiStepRep
 class SafePersistence(OffPolicyAlgorithm):
     # Written into checkpoints. A user's subclass inherits it, and so reads its parent's files.
     algorithm_name: ClassVar[str]
-    # Arguments that some saved models lack, and the values with which those models go on as they were trained.
-    _values_when_unsaved: ClassVar[dict[str, Any]] = {}
 
     def save(self, path: File, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None) -> None:
         """Save the model. On any failure, a previous file at ``path`` stays whole."""
@@ -51,8 +49,7 @@ class SafePersistence(OffPolicyAlgorithm):
                 f"ent_coef={ent_coef!r} does not fit {path}, saved with ent_coef={saved.get('ent_coef')!r}: "
                 "a load cannot switch between a learned and a fixed coefficient."
             )
-        unsaved = {name: value for name, value in cls._values_when_unsaved.items() if name not in saved}
-        return super().load(path, *args, **unsaved | kwargs)
+        return super().load(path, *args, **kwargs)
 
     def set_parameters(self, load_path_or_dict: Any, *args: Any, **kwargs: Any) -> None:
         """As in SB3, but parameters that do not fit leave the model as it was."""
