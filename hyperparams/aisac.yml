@@ -1,5 +1,5 @@
-# AISAC for rl-zoo3. No entry is tuned for its task: each uses the constructor's defaults,
-# apart from what it lists.
+# AISAC for rl-zoo3. An entry uses the constructor's defaults, apart from what it lists.
+# Only HalfCheetah's and Ant's were tuned for their tasks, on v5.
 
 default: &default
   policy: MlpPolicy
@@ -19,11 +19,15 @@ FrozenLake-v1:
   learning_rate: 0.01
   policy_kwargs: "dict(net_arch=[])"  # a table of logits and a table of Q-values
 
-HalfCheetah-v5: &mujoco
+Hopper-v5: &mujoco
   <<: *default
-Hopper-v5: *mujoco
 Walker2d-v5: *mujoco
-Ant-v5: *mujoco
+HalfCheetah-v5: &halfcheetah
+  <<: *mujoco
+  n_steps: 1  # with 3, many seeds end upside down
+Ant-v5: &ant
+  <<: *mujoco
+  mean_penalty: 0.05  # without it, the agent learns to end the episode
 Humanoid-v5: &humanoid
   <<: *mujoco
   n_timesteps: 2_000_000
@@ -46,10 +50,10 @@ Swimmer-v5: &swimmer
   <<: *mujoco
   gamma: 0.999  # a stroke pays off slowly
 
-HalfCheetah-v4: *mujoco
+HalfCheetah-v4: *halfcheetah
 Hopper-v4: *mujoco
 Walker2d-v4: *mujoco
-Ant-v4: *mujoco
+Ant-v4: *ant
 Humanoid-v4: *humanoid
 HumanoidStandup-v4: *humanoidstandup
 InvertedPendulum-v4: *invertedpendulum
