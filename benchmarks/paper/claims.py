@@ -71,8 +71,9 @@ def _tuning(runs: dict[str, Runs]) -> Iterator[Claim]:
 
 
 def _confirmation(runs: dict[str, Runs]) -> Iterator[Claim]:
-    for best in runs.keys() - {"on-policy"}:
+    for best in runs.keys() - {"on-policy", "more-draws"}:
         yield from _compare(f"The best behavior tried ({best}) learns faster on new seeds", runs, best, "on-policy")
+    yield from _compare("Ten times the on-policy draws learn faster", runs, "more-draws", "on-policy")
 
 
 def _ablation(runs: dict[str, Runs]) -> Iterator[Claim]:

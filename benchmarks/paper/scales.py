@@ -39,7 +39,7 @@ SMALL = Scale(
     actor_rates=(3e-5, 1e-4, 3e-4, 1e-3),
     tasks=(
         Task("InvertedPendulum-v5", 2, Budget(20 * ITERATION_STEPS, 10, 20), 5, 20, Budget(4000, 8, 10), Budget(4000, 8, 5)),
-        Task("HalfCheetah-v5", 1, Budget(64 * ITERATION_STEPS, 8, 5), 3, 5, Budget(15_000, 5, 5), None),
+        Task("HalfCheetah-v5", 1, Budget(64 * ITERATION_STEPS, 8, 8), 3, 10, Budget(15_000, 5, 5), None),
     ),
 )
 SCALES = {"full": FULL, "small": SMALL}

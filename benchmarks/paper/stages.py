@@ -109,9 +109,12 @@ def confirmation(out: Path, scale: Scale, task: Task) -> Iterator[Study]:
     if task.confirmation_seeds:
         rate, unchanged = _tuned(out, scale, task, "active")
         best = _best({"active": unchanged, **_finished(out, "behaviors", task, list(CANDIDATES))})
+        on_policy_rate, _ = _tuned(out, scale, task, "on-policy")
         variants = [
             _algorithm_1(best, rate, **CANDIDATES.get(best, {})),
-            _algorithm_1("on-policy", _tuned(out, scale, task, "on-policy")[0], behavior="target"),
+            _algorithm_1("on-policy", on_policy_rate, behavior="target"),
+            # Buys a quieter gradient outright, to show whether one is worth having.
+            _algorithm_1("more-draws", on_policy_rate, behavior="target", n_action_samples=16),
         ]
         yield _study(task, task.paper._replace(seeds=task.confirmation_seeds), CONFIRMATION_SEED, variants)
 
