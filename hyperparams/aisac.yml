@@ -27,7 +27,10 @@ HalfCheetah-v5: &halfcheetah
   n_steps: 1  # with 3, many seeds end upside down
 Ant-v5: &ant
   <<: *mujoco
-  mean_penalty: 0.05  # without it, the agent learns to end the episode
+  mean_penalty: 0.25  # without it, the agent learns to end the episode
+  n_steps: 1
+  learning_rate: 0.0007
+  tau: 0.005
 Humanoid-v5: &humanoid
   <<: *mujoco
   n_timesteps: 2_000_000
