@@ -76,6 +76,10 @@ def _confirmation(runs: dict[str, Runs]) -> Iterator[Claim]:
     yield from _compare("Ten times the on-policy draws learn faster", runs, "more-draws", "on-policy")
 
 
+def _online(runs: dict[str, Runs]) -> Iterator[Claim]:
+    yield from _compare("The target policy learns faster, three actions per update", runs, "active", "on-policy")
+
+
 def _ablation(runs: dict[str, Runs]) -> Iterator[Claim]:
     for other in ("on-policy", "isotropic"):
         yield from _compare(f"Default AISAC beats its {other} ablation", runs, "active", other)
@@ -90,6 +94,7 @@ CLAIMS_BY_STAGE = {
     "figures": _figures,
     "tuning": _tuning,
     "confirmation": _confirmation,
+    "online": _online,
     "ablation": _ablation,
     "variants": _variants,
 }

@@ -19,8 +19,17 @@ def mean_return(runs: Runs) -> np.ndarray:
     return stack(runs, "returns").mean(1)
 
 
+def behavior_returns(runs: Runs) -> np.ndarray:
+    """An evaluation before which no episode ended is interpolated. To skip it would drop the longest episodes."""
+    curves = stack(runs, "behavior_returns")
+    for curve, known in zip(curves, ~np.isnan(curves), strict=True):
+        if known.any():
+            curve[~known] = np.interp(np.flatnonzero(~known), np.flatnonzero(known), curve[known])
+    return curves
+
+
 def mean_behavior_return(runs: Runs) -> np.ndarray:
-    return np.nanmean(stack(runs, "behavior_returns"), axis=1)
+    return behavior_returns(runs).mean(1)
 
 
 def mean_setback(runs: Runs) -> np.ndarray:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 from scipy.signal import savgol_filter
 
-from benchmarks.paper.measures import Runs, load, mean_return
+from benchmarks.paper.measures import Runs, behavior_returns, load, mean_return
 from benchmarks.paper.stages import ARMS, CRITICS, PARENTS, by_rate
 from sb3_aisac.study import statistics
 from sb3_aisac.study.report import draw_curve
@@ -17,7 +17,7 @@ from sb3_aisac.study.results import Groups, stack
 FIGURE_NAMES = {"InvertedPendulum-v5": "figure_1.png", "HalfCheetah-v5": "figure_2.png"}
 COLORS = {"active": "C0", "on-policy": "C1", "isotropic": "C2"}
 DIAGNOSTICS = {
-    "variance_reduction": "on-policy variance / variance as sampled",
+    "variance_reduction": "variance reduction",
     "on_policy_variance": "on-policy gradient variance",
     "critic_error": "critic's relative error",
 }
@@ -46,10 +46,11 @@ def _finish(ax: Axes, title: str, y_label: str) -> None:
 def _paper_figure(env: str, runs: dict[str, Runs]) -> Figure:
     figure, axes = _panels(len(CRITICS), 2)
     for row, critic in zip(axes, CRITICS, strict=True):
-        for ax, (name, policy) in zip(row, (("returns", "Target"), ("behavior_returns", "Behavior")), strict=True):
+        for ax, policy in zip(row, ("Target", "Behavior"), strict=True):
             for arm in ARMS:
                 if seeds := runs.get(f"{arm}.{critic}"):
-                    line = draw_curve(ax, stack(seeds, "steps")[0], stack(seeds, name), arm, COLORS[arm])
+                    returns = stack(seeds, "returns") if policy == "Target" else behavior_returns(seeds)
+                    line = draw_curve(ax, stack(seeds, "steps")[0], returns, arm, COLORS[arm])
                     # The band stays that of the unsmoothed data.
                     line.set_ydata(smooth(np.asarray(line.get_ydata())))
             _finish(ax, f"{policy} policy, {critic} critic", "return")
@@ -71,7 +72,9 @@ def _diagnostics(groups: Groups) -> Figure:
                 logs[np.isinf(logs)] = np.nan
                 line = draw_curve(ax, stack(seeds, "steps")[0], logs, f"{arm}, {critic}", COLORS[arm])
                 line.set_linestyle("-" if critic == "replay" else "--")
-            ax.yaxis.set_major_formatter(lambda exponent, _: f"{10**exponent:.2g}")
+            ax.yaxis.set_major_formatter(
+                lambda exponent, _: np.format_float_positional(10**exponent, 2, fractional=False, trim="-")
+            )
             _finish(ax, env, y_label)
     return figure
 
@@ -109,8 +112,9 @@ def save_figures(out: Path) -> None:
         figures["diagnostics.png"] = _diagnostics(groups)
     if groups := load(out / "tuning"):
         figures["actor_rates.png"] = _actor_rates(groups)
-    if groups := load(out / "ablation"):
-        figures["ablation.png"] = _returns(list(reversed(groups.items())))
+    for stage in ("online", "ablation"):
+        if groups := load(out / stage):
+            figures[f"{stage}.png"] = _returns(list(reversed(groups.items())))
     if groups := load(out / "variants"):
         families = [
             (env, {label: seeds for label, seeds in runs.items() if label.endswith(parent)})

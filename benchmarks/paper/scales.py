@@ -21,6 +21,7 @@ class Task(NamedTuple):
     confirmation_seeds: int
     ablation: Budget
     variants: Budget | None
+    online: Budget | None
 
 
 class Scale(NamedTuple):
@@ -31,15 +32,24 @@ class Scale(NamedTuple):
 FULL = Scale(
     actor_rates=(1e-5, 3e-5, 1e-4, 3e-4, 1e-3),
     tasks=(
-        Task("InvertedPendulum-v5", 5, Budget(2500 * ITERATION_STEPS, 125, 20), 5, 20, *[Budget(20_000, 20, 20)] * 2),
-        Task("HalfCheetah-v5", 5, Budget(2500 * ITERATION_STEPS, 125, 20), 5, 20, *[Budget(100_000, 20, 20)] * 2),
+        Task("InvertedPendulum-v5", 5, Budget(2500 * ITERATION_STEPS, 125, 20), 5, 20, *[Budget(20_000, 20, 20)] * 3),
+        Task("HalfCheetah-v5", 5, Budget(2500 * ITERATION_STEPS, 125, 20), 5, 20, *[Budget(100_000, 20, 20)] * 3),
     ),
 )
 SMALL = Scale(
     actor_rates=(3e-5, 1e-4, 3e-4, 1e-3),
     tasks=(
-        Task("InvertedPendulum-v5", 2, Budget(20 * ITERATION_STEPS, 10, 20), 5, 20, Budget(4000, 8, 10), Budget(4000, 8, 5)),
-        Task("HalfCheetah-v5", 1, Budget(64 * ITERATION_STEPS, 8, 8), 3, 10, Budget(15_000, 5, 5), None),
+        Task(
+            "InvertedPendulum-v5",
+            2,
+            Budget(20 * ITERATION_STEPS, 10, 20),
+            5,
+            20,
+            Budget(4000, 8, 10),
+            Budget(4000, 8, 5),
+            Budget(10_000, 10, 20),
+        ),
+        Task("HalfCheetah-v5", 1, Budget(64 * ITERATION_STEPS, 8, 8), 3, 10, Budget(15_000, 5, 5), None, None),
     ),
 )
 SCALES = {"full": FULL, "small": SMALL}

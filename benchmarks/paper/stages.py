@@ -119,6 +119,15 @@ def confirmation(out: Path, scale: Scale, task: Task) -> Iterator[Study]:
         yield _study(task, task.paper._replace(seeds=task.confirmation_seeds), CONFIRMATION_SEED, variants)
 
 
+def online(out: Path, scale: Scale, task: Task) -> Iterator[Study]:
+    """Algorithm 1 where action noise should matter most: a critic update every step, and three actions per actor update."""
+    if task.online:
+        arms = [
+            _variant(arm, "aisac", behavior=name, n_action_samples=0, actor_learning_rate=3e-4) for arm, name in ARMS.items()
+        ]
+        yield _study(task, task.online, REPORTED_SEED, arms)
+
+
 def ablation(out: Path, scale: Scale, task: Task) -> Iterator[Study]:
     arms = ARMS | {"isotropic": "isotropic"}
     yield _study(task, task.ablation, REPORTED_SEED, [_variant(arm, "aisac", behavior=name) for arm, name in arms.items()])
@@ -133,5 +142,5 @@ def variants(out: Path, scale: Scale, task: Task) -> Iterator[Study]:
 
 
 STAGES: dict[str, Callable[[Path, Scale, Task], Iterator[Study]]] = {
-    stage.__name__: stage for stage in (tuning, figures, behaviors, confirmation, ablation, variants)
+    stage.__name__: stage for stage in (tuning, figures, behaviors, confirmation, online, ablation, variants)
 }

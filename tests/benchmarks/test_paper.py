@@ -17,7 +17,7 @@ from tests.helpers import ROOT
 
 register()
 
-FIGURES = {"figure_1.png", "diagnostics.png", "actor_rates.png", "ablation.png", "variants.png"}
+FIGURES = {"figure_1.png", "diagnostics.png", "actor_rates.png", "online.png", "ablation.png", "variants.png"}
 PUBLISHED = ROOT / "benchmarks/results/paper"
 
 
@@ -41,7 +41,7 @@ def test_the_whole_pipeline_at_a_tiny_scale(monkeypatch, capsys):
             text = text.replace(f" {old}", f" {new}")
         Path(f"{name}.yml").write_text(text)
         monkeypatch.setattr(stages, name, Path(f"{name}.yml"))
-    task = Task("InvertedPendulum-v5", 1, Budget(160, 2, 2), 1, 1, Budget(20, 1, 1), Budget(20, 1, 1))
+    task = Task("InvertedPendulum-v5", 1, Budget(160, 2, 2), 1, 1, *[Budget(20, 1, 1)] * 3)
     monkeypatch.setitem(SCALES, "tiny", Scale((1e-4, 1e-1), (task,)))
     monkeypatch.setattr(launch, "execute", in_this_process)
     arguments = ["train", "--scale", "tiny", "--out", "my runs", "--jobs", "1"]
@@ -51,7 +51,7 @@ def test_the_whole_pipeline_at_a_tiny_scale(monkeypatch, capsys):
     assert "'tuning' has not finished" in capsys.readouterr().err and not trained
     paper.main(arguments)
     paper.main(arguments)
-    assert len(trained) == 4 + 8 + 4 + 3 + 3 + 6
+    assert len(trained) == 4 + 8 + 4 + 3 + 2 + 3 + 6
 
     out = Path("my runs")
     tuning, figures = (measures.load(out / stage)[task.env] for stage in ("tuning", "figures"))
@@ -64,7 +64,7 @@ def test_the_whole_pipeline_at_a_tiny_scale(monkeypatch, capsys):
         assert [run.seed for run in runs] == [0, 1] and (runs[0].diagnostics["critic_error"] > 0).all()
         assert (runs[0].diagnostics["variance_reduction"][-1] == 1) == (arm == "on-policy")
     assert {path.name for path in out.glob("*.png")} == FIGURES
-    assert len((out / "claims.md").read_text().splitlines()) == 2 + 10 + 2 + 2 + 2 + 3
+    assert len((out / "claims.md").read_text().splitlines()) == 2 + 10 + 2 + 2 + 1 + 2 + 3
 
 
 def test_the_committed_data_redraws_the_manuals_figures_and_table():
@@ -94,6 +94,12 @@ def test_a_verdict_needs_an_interval_on_one_side_of_zero(shift, sign, verdict):
 
 def test_a_setback_is_the_mean_distance_below_the_best_so_far():
     assert measures.mean_setback([run_with([1, 5, 2, 4]), run_with([1, 2, 3, 4])]).tolist() == [1, 0]
+
+
+def test_a_seed_in_the_middle_of_long_episodes_still_counts():
+    runs = [run_with([np.nan, 2, np.nan, 8, np.nan]), run_with([1, 1, 1, 1, 1])]
+    assert measures.behavior_returns(runs).tolist() == [[2, 2, 5, 8, 8], [1] * 5]
+    assert measures.mean_behavior_return(runs).tolist() == [5, 1]
 
 
 def test_smoothing_keeps_a_parabola_and_a_gap_and_spreads_a_spike():
