@@ -95,6 +95,7 @@ CLAIMS_BY_STAGE = {
     "tuning": _tuning,
     "confirmation": _confirmation,
     "online": _online,
+    "online_repeat": _online,
     "ablation": _ablation,
     "variants": _variants,
 }

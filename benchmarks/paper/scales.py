@@ -49,7 +49,7 @@ SMALL = Scale(
             Budget(4000, 8, 5),
             Budget(10_000, 10, 20),
         ),
-        Task("HalfCheetah-v5", 1, Budget(64 * ITERATION_STEPS, 8, 8), 3, 10, Budget(12_000, 6, 5), None, None),
+        Task("HalfCheetah-v5", 1, Budget(64 * ITERATION_STEPS, 8, 8), 3, 10, Budget(10_000, 5, 5), None, None),
     ),
 )
 SCALES = {"full": FULL, "small": SMALL}

@@ -119,13 +119,20 @@ def confirmation(out: Path, scale: Scale, task: Task) -> Iterator[Study]:
         yield _study(task, task.paper._replace(seeds=task.confirmation_seeds), CONFIRMATION_SEED, variants)
 
 
+def _online_arms() -> list[list[str]]:
+    return [_variant(arm, "aisac", behavior=name, n_action_samples=0, actor_learning_rate=3e-4) for arm, name in ARMS.items()]
+
+
 def online(out: Path, scale: Scale, task: Task) -> Iterator[Study]:
     """Algorithm 1 where action noise should matter most: a critic update every step, and three actions per actor update."""
     if task.online:
-        arms = [
-            _variant(arm, "aisac", behavior=name, n_action_samples=0, actor_learning_rate=3e-4) for arm, name in ARMS.items()
-        ]
-        yield _study(task, task.online, REPORTED_SEED, arms)
+        yield _study(task, task.online, REPORTED_SEED, _online_arms())
+
+
+def online_repeat(out: Path, scale: Scale, task: Task) -> Iterator[Study]:
+    """The same on half as many new seeds."""
+    if task.online:
+        yield _study(task, task.online._replace(seeds=(task.online.seeds + 1) // 2), CONFIRMATION_SEED, _online_arms())
 
 
 def ablation(out: Path, scale: Scale, task: Task) -> Iterator[Study]:
@@ -142,5 +149,5 @@ def variants(out: Path, scale: Scale, task: Task) -> Iterator[Study]:
 
 
 STAGES: dict[str, Callable[[Path, Scale, Task], Iterator[Study]]] = {
-    stage.__name__: stage for stage in (tuning, figures, behaviors, confirmation, online, ablation, variants)
+    stage.__name__: stage for stage in (tuning, figures, behaviors, confirmation, online, online_repeat, ablation, variants)
 }

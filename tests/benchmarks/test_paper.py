@@ -51,7 +51,7 @@ def test_the_whole_pipeline_at_a_tiny_scale(monkeypatch, capsys):
     assert "'tuning' has not finished" in capsys.readouterr().err and not trained
     paper.main(arguments)
     paper.main(arguments)
-    assert len(trained) == 4 + 8 + 4 + 3 + 2 + 3 + 6
+    assert len(trained) == 4 + 8 + 4 + 3 + 2 + 2 + 3 + 6
 
     out = Path("my runs")
     tuning, figures = (measures.load(out / stage)[task.env] for stage in ("tuning", "figures"))
@@ -64,7 +64,7 @@ def test_the_whole_pipeline_at_a_tiny_scale(monkeypatch, capsys):
         assert [run.seed for run in runs] == [0, 1] and (runs[0].diagnostics["critic_error"] > 0).all()
         assert (runs[0].diagnostics["variance_reduction"][-1] == 1) == (arm == "on-policy")
     assert {path.name for path in out.glob("*.png")} == FIGURES
-    assert len((out / "claims.md").read_text().splitlines()) == 2 + 10 + 2 + 2 + 1 + 2 + 3
+    assert len((out / "claims.md").read_text().splitlines()) == 2 + 10 + 2 + 2 + 1 + 1 + 2 + 3
 
 
 def test_the_committed_data_redraws_the_manuals_figures_and_table():
