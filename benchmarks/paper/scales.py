@@ -46,10 +46,10 @@ SMALL = Scale(
             5,
             20,
             Budget(4000, 8, 10),
-            Budget(4000, 8, 5),
+            Budget(4000, 8, 4),
             Budget(10_000, 10, 20),
         ),
-        Task("HalfCheetah-v5", 1, Budget(64 * ITERATION_STEPS, 8, 8), 3, 10, Budget(10_000, 5, 5), None, None),
+        Task("HalfCheetah-v5", 1, Budget(64 * ITERATION_STEPS, 8, 8), 3, 10, Budget(8000, 4, 3), None, None),
     ),
 )
 SCALES = {"full": FULL, "small": SMALL}

@@ -28,7 +28,7 @@ def _save_curves(groups: Groups, labels: list[str], x_name: str, x_label: str, p
             # Seeds share their evaluation steps but not their times, so each evaluation stands at its mean time.
             draw_curve(ax, stack(runs, x_name).mean(0), stack(runs, "returns"), label, f"C{labels.index(label)}")
         ax.set(title=env, xlabel=x_label, ylabel="return")
-        ax.legend()
+        ax.legend(fontsize="x-small")
     figure.savefig(path, dpi=110)
 
 
