@@ -11,8 +11,7 @@ import time
 import torch as th
 
 from sb3_aisac import AISAC, gradient_variance
-from sb3_aisac.common.behavior import MIN_FIT_DRAWS, behavior_loss, sample_behavior
-from sb3_aisac.common.optimizers import descend
+from sb3_aisac.behavior.samples import MIN_FIT_DRAWS, behavior_loss, sample_behavior
 
 
 def refit_head(model: AISAC, n_steps: int) -> None:
@@ -22,9 +21,11 @@ def refit_head(model: AISAC, n_steps: int) -> None:
     th.nn.init.zeros_(head.bias)
     for _ in range(n_steps):
         states = policy.states(model.replay_buffer.sample(64).observations)
-        loss = behavior_loss(sample_behavior(states, policy.behavior_rule, head, MIN_FIT_DRAWS), policy.behavior_rule)
+        loss = behavior_loss(sample_behavior(states, MIN_FIT_DRAWS, th.randn))
         assert loss is not None
-        descend(loss, head.optimizer)
+        head.optimizer.zero_grad()
+        loss.backward()
+        head.optimizer.step()
 
 
 def main() -> None:

@@ -6,9 +6,9 @@ The first arm pays 1 and the second 0. The policy takes the first with probabili
 
 import torch as th
 
-from sb3_aisac.estimators.discrete import closed_form_behavior, expected_gradient, softmax_scores
-from sb3_aisac.estimators.importance import importance_ratio, score_function_terms
-from sb3_aisac.estimators.objectives import dot_product_rule
+from sb3_aisac.estimators.discrete import closed_form_behavior, score_products, weighted_scores
+from sb3_aisac.estimators.importance import importance_ratio
+from sb3_aisac.estimators.objectives import ideal_ratios
 
 
 def log_probs(theta: th.Tensor) -> th.Tensor:
@@ -19,19 +19,20 @@ def log_probs(theta: th.Tensor) -> th.Tensor:
 def moments(behavior: th.Tensor, advantages: th.Tensor) -> tuple[float, float]:
     theta = th.zeros(())
     ratios = th.where(behavior > 0, importance_ratio(log_probs(theta), behavior.log()), 0.0)
-    gradients = th.func.jacrev(lambda value: score_function_terms(log_probs(value), advantages, ratios))(theta)
+    gradients = th.func.jacrev(lambda value: ratios * advantages * log_probs(value))(theta)
     mean = (behavior * gradients).sum()
     return float(mean), float((behavior * (gradients - mean).square()).sum())
 
 
 q_values = th.tensor([[1.0], [0.0]])
 target = log_probs(th.zeros(())).exp()
-ideal_ratios = dot_product_rule(softmax_scores(target), expected_gradient(target, q_values), q_values)
+expected_gradient = weighted_scores(target, target * q_values)
+ideal = ideal_ratios(score_products(target, expected_gradient), q_values)
 
 print(f"{'Estimator':<28}{'Mean':<8}Variance")
 for name, (mean, variance) in {
     "REINFORCE": moments(target, q_values),
     "With the baseline": moments(target, q_values - (target * q_values).sum()),
-    "The paper's rule, raw Q": moments(closed_form_behavior(target, ideal_ratios, defensive_coef=0.0), q_values),
+    "The paper's rule, raw Q": moments(closed_form_behavior(target, ideal, defensive_coef=0.0), q_values),
 }.items():
     print(f"{name:<28}{mean:<8.4f}{variance:.4f}")

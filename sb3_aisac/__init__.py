@@ -4,8 +4,8 @@ from importlib.metadata import version
 
 from sb3_aisac.active.algorithms import ActiveSAC, ActiveTD3, ActiveTQC
 from sb3_aisac.aisac.aisac import AISAC
-from sb3_aisac.common.errors import DivergenceError
 from sb3_aisac.diagnostics import GradientVarianceCallback, gradient_variance, plot_behavior
+from sb3_aisac.guards.errors import DivergenceError
 from sb3_aisac.zoo.registration import register
 
 __version__ = version("sb3-aisac")

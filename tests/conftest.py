@@ -21,7 +21,7 @@ def pytest_addoption(parser):
 
 @pytest.fixture(autouse=True)
 def compiled_on_request(request, monkeypatch):
-    monkeypatch.setitem(AISAC.__init__.__kwdefaults__, "compile", request.config.getoption("--compile"))
+    monkeypatch.setitem(AISAC.__init__.__kwdefaults__, "compile", request.config.getoption("--compile") or "auto")
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,11 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from sb3_aisac import AISAC, ActiveSAC, ActiveTD3, ActiveTQC
-from sb3_aisac.common.states import CategoricalStates, GaussianStates
+from sb3_aisac.actions.base import Draws
+from sb3_aisac.actions.box import GaussianStates
+from sb3_aisac.actions.discrete import CategoricalStates
+from sb3_aisac.aisac.collector import AdvantageRule, Collected
+from sb3_aisac.behavior.rule import BehaviorRule
 
 ROOT = Path(__file__).parents[1]
 ALGORITHMS = [AISAC, ActiveSAC, ActiveTD3, ActiveTQC]
@@ -68,8 +72,9 @@ def counting_envs(n_envs, **kwargs):
 
 
 def small(env=None, algorithm=AISAC, policy="MlpPolicy", **kwargs):
-    """A model that starts training at once and does it quickly."""
+    """A model that starts training at once, and makes one quick update a step."""
     defaults = {"learning_starts": 8, "batch_size": 8, "buffer_size": 400, "seed": 0, "policy_kwargs": {"net_arch": [8]}}
+    defaults |= {"device": "cpu", "gradient_steps": 1}
     return algorithm(policy, CountingEnv() if env is None else env, **defaults | kwargs)
 
 
@@ -100,16 +105,33 @@ class OnStep(BaseCallback):
         return self.function(self.model) is not False
 
 
-def gaussian_states(outputs, q_of_raw_action, ent_coef=0.0):
+def gaussian_states(outputs, q_of_raw_action, ent_coef=0.0, rule=None, head=None):
     """States whose parameters are their own outputs, with a Q given on the raw action."""
-    states = GaussianStates(outputs, lambda vectors: vectors, ent_coef, th.ones(len(outputs), 1), None)
+    states = GaussianStates(
+        outputs, th.ones(len(outputs), 1), lambda vectors: vectors, None, ent_coef, rule or BehaviorRule(), head
+    )
     states.q_values = q_of_raw_action
     return states
 
 
-def categorical_states(logits, q_values, ent_coef=0.0):
+def categorical_states(logits, q_values, ent_coef=0.0, rule=None):
     """A tabular softmax policy. Both tensors are shaped (state, action)."""
-    return CategoricalStates(logits, lambda vectors: vectors, ent_coef, lambda: q_values.T)
+    return CategoricalStates(logits, None, lambda vectors: vectors, lambda: q_values.T, ent_coef, rule or BehaviorRule(), None)
+
+
+def collected_actions(raw_actions, behavior_log_probs, state_ratio=1.0):
+    weights = th.full((len(raw_actions),), state_ratio)
+    return Collected(None, Draws(raw_actions, behavior_log_probs, None), weights, None, th.tensor(len(raw_actions)))
+
+
+def take_collected(model):
+    """The transitions that await the actor, as one part."""
+    rule = AdvantageRule(model.advantage, model.gamma, model.n_steps, model.gae_lambda)
+    return model._collector.take(1, model.policy, rule, th.randn, model.get_vec_normalize_env(), model.device)[0]
+
+
+def real_rows(collected, field):
+    return field[: int(collected.count)]
 
 
 def python(*arguments, executable=sys.executable, succeeds=True, **kwargs):

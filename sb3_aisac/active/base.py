@@ -1,5 +1,6 @@
 """Adds the behavior policy to an SB3 algorithm, whose own updates stay as they are."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,22 +11,20 @@ from stable_baselines3.common.preprocessing import get_action_dim
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from stable_baselines3.common.utils import obs_as_tensor
 
-from sb3_aisac.common.actors import gaussian_outputs, jacobian_kernel, map_observations
-from sb3_aisac.common.arguments import SHARE, check_values, integer
-from sb3_aisac.common.behavior import (
-    DEFAULT_OBJECTIVE,
-    MIN_FIT_DRAWS,
-    BehaviorHead,
-    BehaviorRule,
-    behavior_distribution,
-    behavior_loss,
-    sample_behavior,
-)
-from sb3_aisac.common.guarded import GuardedAlgorithm
-from sb3_aisac.common.metrics import WeightedSamples
-from sb3_aisac.common.optimizers import descend, make_optimizer
-from sb3_aisac.common.spaces import check_finite_observation, clip_action, unscale_action
-from sb3_aisac.common.states import GaussianStates
+from sb3_aisac.actions.box import GaussianStates, gaussian_outputs
+from sb3_aisac.behavior.head import BehaviorHead
+from sb3_aisac.behavior.metrics import WeightedSamples
+from sb3_aisac.behavior.rule import DEFAULT_OBJECTIVE, BehaviorRule
+from sb3_aisac.behavior.samples import MIN_FIT_DRAWS, behavior_loss, sample_behavior
+from sb3_aisac.guards.arguments import SHARE, check_values, integer
+from sb3_aisac.guards.bounds import clip_action, unscale_action
+from sb3_aisac.guards.errors import DivergenceError
+from sb3_aisac.guards.finite import check_finite_observation
+from sb3_aisac.guards.guarded import GuardedAlgorithm
+from sb3_aisac.guards.randomness import GLOBAL_GENERATORS
+from sb3_aisac.networks.jacobian import jacobian_kernel
+from sb3_aisac.networks.nests import map_nest
+from sb3_aisac.networks.optimizers import make_optimizer
 
 # The parent's gradient steps per step of the behavior head, and the states in each such step.
 FIT_INTERVAL = 2
@@ -66,13 +65,11 @@ class ActiveAlgorithm(GuardedAlgorithm):
 
     def _check_arguments(self) -> None:
         super()._check_arguments()
-        check_values(vars(self), {"n_steps": integer(1), "defensive_coef": SHARE})
+        check_values(vars(self), {"n_steps": integer(1), "gradient_steps": integer(-1), "defensive_coef": SHARE})
 
     def _build(self) -> None:
         super()._build()
-        self.behavior_rule = BehaviorRule(
-            self.behavior != "target", self.defensive_coef, self.behavior_objective, isotropic=self.behavior == "isotropic"
-        )
+        self.behavior_rule = BehaviorRule.of(self.behavior, self.defensive_coef, self.behavior_objective)
         self.behavior_head = BehaviorHead(self._latent_dim(), get_action_dim(self.action_space)).to(self.device)
         self.behavior_head.optimizer = make_optimizer(self.behavior_head.parameters(), self.lr_schedule(1))
 
@@ -93,55 +90,65 @@ class ActiveAlgorithm(GuardedAlgorithm):
         """The target policy and its critic, at these observations."""
 
         def q_function(actions: th.Tensor) -> th.Tensor:
-            repeated = map_observations(lambda part: th.cat([part] * len(actions)), observations)
+            repeated = map_nest(lambda part: th.cat([part] * len(actions)), observations)
             return self._actor_objective(repeated, actions.flatten(0, 1)).view(actions.shape[:2])
 
         with th.no_grad():
             outputs, latent = self._outputs(self.actor.extract_features(observations, self.actor.features_extractor))
         kernel = jacobian_kernel(self.actor, self._outputs, observations)
-        return GaussianStates(outputs, kernel, self._ent_coef(), latent, q_function, self.squashes)
+        return GaussianStates(
+            outputs, latent, kernel, q_function, self._ent_coef(), self.behavior_rule, self.behavior_head, squash=self.squashes
+        )
 
     def _explore(self, learning_starts: int, action_noise: ActionNoise | None, n_envs: int) -> tuple[np.ndarray, np.ndarray]:
         space = self.action_space
         if not self.behavior_rule.active or self.num_timesteps < learning_starts:
             # The parent divides by zero in a dimension with low == high.
-            with np.errstate(invalid="ignore"):
+            with np.errstate(invalid="ignore"), self._stream.lent(self.device):
                 actions, scaled = super()._explore(learning_starts, action_noise, n_envs)
             held = space.low == space.high
+            if np.isnan(np.where(held, 0, scaled)).any():
+                raise DivergenceError("The policy gave a non-finite action.")
             return clip_action(np.where(held, space.low, actions), space), np.where(held, 0, scaled)
         assert self._last_obs is not None
         with th.no_grad():
             states = self.states(obs_as_tensor(self._last_obs, self.device))
-            raw_actions = behavior_distribution(states, self.behavior_rule, self.behavior_head).sample()
+            raw_actions = states.draw(partial(self._stream.normal, self.device)).raw_actions[0]
         scaled = states.bound(raw_actions).cpu().numpy().reshape(n_envs, *space.shape)
         # TD3's noise is its target policy, which the behavior policy has already drawn from.
         if action_noise is not None and self.squashes:
-            scaled = np.clip(scaled + action_noise(), -1, 1)
+            with self._stream.lent(self.device):
+                scaled = np.clip(scaled + action_noise(), -1, 1)
         return unscale_action(scaled, space), scaled
 
     def train(self, gradient_steps: int, batch_size: int = 256) -> None:
         """The parent's update, then line 7's fit of the behavior head."""
         n_fits = (self._n_updates % FIT_INTERVAL + gradient_steps) // FIT_INTERVAL
-        super().train(gradient_steps, batch_size)
-        if not self.behavior_rule.active:
-            return
+        with self._stream.lent(self.device):
+            super().train(gradient_steps, batch_size)
+            for _ in range(n_fits if self.behavior_rule.active else 0):
+                self._fit_head()
+        self._log.flush_if_due(self.logger, self._n_updates)
+
+    def _fit_head(self) -> None:
         assert self.replay_buffer is not None
         # The fit must not move the parent's batch-norm statistics.
         self.policy.set_training_mode(False)
-        self._set_learning_rate(self.behavior_head.optimizer, self.behavior_learning_rate)
-        for _ in range(n_fits):
-            states = self.states(self.replay_buffer.sample(FIT_STATES, env=self._vec_normalize_env).observations)
-            samples = sample_behavior(states, self.behavior_rule, self.behavior_head, MIN_FIT_DRAWS)
-            loss = behavior_loss(samples, self.behavior_rule)
-            assert loss is not None
-            descend(loss, self.behavior_head.optimizer)
-            self._log.keep(behavior_loss=loss)
-            self._log.samples = WeightedSamples.of(samples)
-        self._log.flush_if_due(self.logger, self._n_updates)
+        optimizer = self.behavior_head.optimizer
+        self._set_learning_rate(optimizer, self.behavior_learning_rate)
+        states = self.states(self.replay_buffer.sample(FIT_STATES, env=self._vec_normalize_env).observations)
+        samples = sample_behavior(states, MIN_FIT_DRAWS, partial(self._stream.normal, self.device))
+        loss = behavior_loss(samples)
+        assert loss is not None
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        self._log.keep({"behavior_loss": loss.detach()}, WeightedSamples.of(samples))
 
     def predict(self, observation: Any, *args: Any, **kwargs: Any) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
         check_finite_observation(observation)
-        actions, state = super().predict(observation, *args, **kwargs)
+        with GLOBAL_GENERATORS:
+            actions, state = super().predict(observation, *args, **kwargs)
         return clip_action(actions, self.action_space), state
 
     def _probe(self, observations: Any) -> list[th.Tensor]:

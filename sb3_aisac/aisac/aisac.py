@@ -1,36 +1,52 @@
 """Actor-Critic with Active Importance Sampling."""
 
-from collections.abc import Iterator
+import copy
+import warnings
+from functools import partial
 from typing import Any, ClassVar
 
+import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.policies import BasePolicy
-from stable_baselines3.common.type_aliases import GymEnv, PyTorchObs, Schedule
-from stable_baselines3.common.utils import get_parameters_by_name
+from stable_baselines3.common.type_aliases import GymEnv, RolloutReturn, Schedule, TrainFrequencyUnit
+from stable_baselines3.her import HerReplayBuffer
 
-from sb3_aisac.aisac import units
-from sb3_aisac.aisac.collecting import CollectingAlgorithm
+from sb3_aisac.actions.base import Draws
+from sb3_aisac.actions.kinds import KINDS, actions_of
+from sb3_aisac.aisac.collector import MULTI_STEP_ADVANTAGES, AdvantageRule, Collector, outcome_of
 from sb3_aisac.aisac.combinations import check_combinations
-from sb3_aisac.aisac.entropy import initial_ent_coef, resolve_target_entropy
-from sb3_aisac.aisac.gradients import critic_gradients, policy_gradients
-from sb3_aisac.aisac.networks import BaseActor
-from sb3_aisac.aisac.policies import CnnPolicy, MlpPolicy, MultiInputPolicy, own_policy
-from sb3_aisac.aisac.rollout import AdvantageRule, Collected
-from sb3_aisac.common.arguments import check_values, is_learned, refuse_gsde
-from sb3_aisac.common.behavior import DEFAULT_OBJECTIVE, BehaviorRule, default_defensive_coef
-from sb3_aisac.common.optimizers import apply_gradients, make_optimizer, step
+from sb3_aisac.aisac.engine import Engine
+from sb3_aisac.aisac.policies import AISACPolicy, CnnPolicy, MlpPolicy, MultiInputPolicy, own_policy
+from sb3_aisac.aisac.temperature import make_temperature
+from sb3_aisac.aisac.update import Plan
+from sb3_aisac.behavior.rule import DEFAULT_OBJECTIVE, BehaviorRule
+from sb3_aisac.guards.arguments import check_values, refuse_gsde
+from sb3_aisac.guards.errors import DivergenceError
+from sb3_aisac.guards.guarded import GuardedAlgorithm
+from sb3_aisac.replay.buffer import MultiStepDictReplayBuffer, MultiStepReplayBuffer
+from sb3_aisac.replay.densities import Densities
+from sb3_aisac.replay.importing import import_buffer
+from sb3_aisac.replay.sampling import Sampler
+from sb3_aisac.saving.files import File
+
+# The most critic steps in one call of the update. More would only lengthen its build.
+MAX_BLOCK = 5
+# Steps plus updates between two measurements of the task's units, and the rows that each takes.
+UNITS_INTERVAL, UNITS_SAMPLE_SIZE = 200, 1024
 
 
-class AISAC(CollectingAlgorithm):
+class AISAC(GuardedAlgorithm):
     """
     Actor-Critic with Active Importance Sampling (Molaei et al.), for Box and Discrete actions.
 
     The agent acts with a behavior policy that is fitted to make the target policy's gradient less
     noisy, and corrects with importance ratios. SAC's arguments keep their meaning. These differ or are new:
 
+    :param gradient_steps: as in SAC. ``"auto"`` makes one update per step too, ``policy_delay`` of them at a time.
     :param n_steps: rewards in each of the critic's targets. By default 3, or 1 with Discrete actions or a custom buffer.
     :param ent_coef: as in SAC, except that plain ``"auto"`` starts in proportion to the rewards
     :param use_sde: must be False, because gSDE's actions have no density given the state alone
@@ -49,7 +65,8 @@ class AISAC(CollectingAlgorithm):
     :param actor_learning_rate: a rate or schedule in place of ``learning_rate`` for the actor
     :param critic_learning_rate: the same for the critics
     :param behavior_learning_rate: the same for the behavior head
-    :param compile: replay the draws and the updates as compiled C++ on a CPU, or as CUDA graphs on a GPU
+    :param compile: replay the draws and the updates as compiled C++ on a CPU, or as CUDA graphs on a GPU.
+        ``"auto"`` does so on a CPU with a compiler, if the run is long enough to repay it.
     """
 
     algorithm_name = "AISAC"
@@ -59,8 +76,22 @@ class AISAC(CollectingAlgorithm):
         "MultiInputPolicy": MultiInputPolicy,
     }
 
-    actor: BaseActor
+    policy: AISACPolicy
+    replay_buffer: ReplayBuffer
+    # Whether gradient_steps is "auto", and the updates that are then waiting for a full block.
+    _is_paced = False
+    _n_owed = 0
+    _n_stored = 0
     _units_measured_at = 0
+    _is_left_alone = False
+    # The buffer's position after the last collected row.
+    _next_row: int | None = None
+    # The length of the latest iteration, in buffer rows.
+    _latest_rows: int | None = None
+    # The step until which a resumed run only collects.
+    _refill_until = 0
+    # The last draw, until it is stored, and whether the actor may learn from it.
+    _drawn: tuple[Draws, bool] | None = None
 
     def __init__(
         self,
@@ -73,7 +104,7 @@ class AISAC(CollectingAlgorithm):
         tau: float = 0.02,
         gamma: float = 0.99,
         train_freq: int | tuple[int, str] = 1,
-        gradient_steps: int = 1,
+        gradient_steps: int | str = "auto",
         action_noise: ActionNoise | None = None,
         replay_buffer_class: type[ReplayBuffer] | None = None,
         replay_buffer_kwargs: dict[str, Any] | None = None,
@@ -106,7 +137,7 @@ class AISAC(CollectingAlgorithm):
         actor_learning_rate: float | Schedule | None = None,
         critic_learning_rate: float | Schedule | None = None,
         behavior_learning_rate: float | Schedule | None = None,
-        compile: bool = False,
+        compile: bool | str = "auto",
     ) -> None:
         # SB3's constructor uses these before _setup_model can check them.
         refuse_gsde(use_sde)
@@ -121,7 +152,7 @@ class AISAC(CollectingAlgorithm):
             tau,
             gamma,
             train_freq,
-            gradient_steps,
+            gradient_steps,  # type: ignore[arg-type]
             action_noise,
             replay_buffer_class,
             replay_buffer_kwargs,
@@ -137,7 +168,7 @@ class AISAC(CollectingAlgorithm):
             sde_sample_freq=sde_sample_freq,
             use_sde_at_warmup=use_sde_at_warmup,
             sde_support=False,
-            supported_action_spaces=(spaces.Box, spaces.Discrete),
+            supported_action_spaces=tuple(KINDS),
         )
         self.ent_coef = ent_coef
         self.target_update_interval = target_update_interval
@@ -163,31 +194,53 @@ class AISAC(CollectingAlgorithm):
         super()._check_arguments()
         check_combinations(self)
 
-    def _build(self) -> None:
-        super()._build()
-        policy = self.policy
-        self.actor, self.critic, self.critic_target = policy.actor, policy.critic, policy.critic_target
-        if self.defensive_coef is None:
-            self.defensive_coef = default_defensive_coef(self.action_space)
-        policy.behavior_rule = BehaviorRule(
-            self.behavior != "target",
-            self.defensive_coef,
-            self.behavior_objective,
-            raw_q=self.advantage == "q",
-            isotropic=self.behavior == "isotropic",
-        )
-        self.batch_norm_stats = get_parameters_by_name(self.critic, ["running_"])
-        self.batch_norm_stats_target = get_parameters_by_name(self.critic_target, ["running_"])
-        self._critic_weights: list[th.Tensor] = list(self.critic.parameters())
-        self._target_weights: list[th.Tensor] = list(self.critic_target.parameters())
+    def _sampling_class(self) -> type[ReplayBuffer]:
+        own = MultiStepDictReplayBuffer if isinstance(self.observation_space, spaces.Dict) else MultiStepReplayBuffer
+        return self.replay_buffer_class or own
 
-        self.target_entropy = resolve_target_entropy(self.target_entropy, self.action_space)
-        self.log_ent_coef: th.Tensor | None = None
-        self.ent_coef_optimizer: th.optim.Optimizer | None = None
-        self.ent_coef_tensor = initial_ent_coef(self.ent_coef)
-        if is_learned(self.ent_coef):
-            self.log_ent_coef = policy.ent_coef.log().reshape(1).requires_grad_()
-            self.ent_coef_optimizer = make_optimizer([self.log_ent_coef], self.lr_schedule(1))
+    def _make_buffer(self) -> ReplayBuffer:
+        buffer_class, kwargs = self._sampling_class(), dict(self.replay_buffer_kwargs)
+        if issubclass(buffer_class, MultiStepReplayBuffer):
+            self.n_steps = kwargs.get("n_steps", self.n_steps or actions_of(self.action_space).default_n_steps)
+            kwargs |= {"n_steps": self.n_steps, "gamma": self.gamma}
+        elif self.n_steps not in (None, 1):
+            warnings.warn(
+                f"The critic ignores n_steps={self.n_steps}: {buffer_class.__name__} does its own sampling.", stacklevel=5
+            )
+        if issubclass(buffer_class, HerReplayBuffer):
+            assert self.env is not None, "You must pass an environment when using `HerReplayBuffer`"
+            kwargs["env"] = self.env
+        self.n_steps = self.n_steps or 1
+        kwargs |= {"device": self.device, "n_envs": self.n_envs, "optimize_memory_usage": self.optimize_memory_usage}
+        return buffer_class(self.buffer_size, self.observation_space, self.action_space, **kwargs)
+
+    def _build(self) -> None:
+        self._setup_lr_schedule()
+        self.set_random_seed(self.seed)
+        self._convert_train_freq()
+        if self.gradient_steps == "auto":
+            self._is_paced = self.train_freq == (1, TrainFrequencyUnit.STEP)
+            self.gradient_steps = -1 if self._is_paced else 1
+        if self.replay_buffer is None:
+            self.replay_buffer = self._make_buffer()
+        self._densities = Densities(self.replay_buffer)
+        self._sampler: Sampler | None = None
+
+        policy = self.policy_class(self.observation_space, self.action_space, self.lr_schedule, **self.policy_kwargs)
+        self.policy = policy.to(self.device)  # type: ignore[assignment]
+        self.actor, self.critic, self.critic_target = self.policy.actor, self.policy.critic, self.policy.critic_target
+        if self.defensive_coef is None:
+            self.defensive_coef = self.policy.actions.default_defensive_coef
+        self.policy.behavior_rule = BehaviorRule.of(
+            self.behavior, self.defensive_coef, self.behavior_objective, self.advantage == "q"
+        )
+        self.target_entropy = self.policy.actions.target_entropy(self.target_entropy)
+        self._temperature = make_temperature(self.policy.ent_coef, self.ent_coef, self.lr_schedule(1))
+        self.log_ent_coef, self.ent_coef_optimizer = self._temperature.log_value, self._temperature.optimizer
+        # A checkpoint brings these two, so that it goes on as the original does.
+        if len(vars(self).setdefault("_collector", Collector(self.n_envs)).state_ratios) != self.n_envs:
+            self._collector = Collector(self.n_envs)
+        self._engine = Engine(self.device, vars(self).setdefault("_call_history", {}))
 
     @property
     def ent_coef_tensor(self) -> th.Tensor:
@@ -198,92 +251,140 @@ class AISAC(CollectingAlgorithm):
     def ent_coef_tensor(self, value: th.Tensor | float) -> None:
         self.policy.ent_coef.fill_(float(value))
 
+    def _follow_changes(self) -> None:
+        """Notice what the user has replaced since the last step: the buffer, the env, or a part of the networks."""
+        if self.replay_buffer is not self._densities.buffer:
+            # Another model's buffer is copied, so that it stays as its owner left it.
+            self.replay_buffer = import_buffer(copy.deepcopy(self.replay_buffer), self._sampling_class(), self)
+            self._densities = Densities(self.replay_buffer)
+        sampler = self._sampler
+        if sampler is None or sampler.buffer is not self.replay_buffer or sampler.env is not self._vec_normalize_env:
+            self._sampler = Sampler(self.replay_buffer, self._vec_normalize_env)
+        self._engine.follow(self.policy, self._temperature, self.compile)
+
+    def _setup_learn(self, total_timesteps: int, callback: Any = None, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
+        self._sampler = None
+        self._follow_changes()
+        self._densities.catch_up()
+        setup = super()._setup_learn(total_timesteps, callback, *args, **kwargs)
+        # Resumed without its buffer, a trained critic would forget the task while it fitted the first few rows.
+        missing = min(self.learning_starts, self.buffer_size) - self.replay_buffer.size() * self.n_envs
+        self._refill_until = self.num_timesteps + missing if self._n_updates > 0 and missing > 0 else 0
+        self._engine.expect((setup[0] - max(self.num_timesteps, self.learning_starts, self._refill_until)) / self.n_envs)
+        # With no callback, nothing can change the model between two steps.
+        self._is_left_alone = callback is None and type(self) is AISAC
+        return setup
+
+    def _end_trajectories(self) -> None:
+        super()._end_trajectories()
+        self._collector.end_episodes()
+        if isinstance(self.replay_buffer, MultiStepReplayBuffer):
+            self.replay_buffer.trajectory_is_open = False
+
+    def _explore(self, learning_starts: int, action_noise: ActionNoise | None, n_envs: int) -> tuple[np.ndarray, np.ndarray]:
+        """Line 8."""
+        warming_up = self.num_timesteps < learning_starts
+        draws = self._engine.draw(self._last_obs, warming_up, self._stream)
+        if np.isnan(draws.behavior_log_probs).any():
+            raise DivergenceError("The policy gave a non-finite action.")
+        # The critic is not trained during the warm-up, and a trained pi can be far from uniform.
+        self._drawn = draws, not warming_up
+        stored = self.policy.actions.to_stored(draws.raw_actions)
+        if action_noise is not None:
+            with self._stream.lent(self.device):
+                # Clipped noise has no density.
+                stored, self._drawn = np.clip(stored + action_noise(), -1, 1), None
+        return self.policy.actions.to_env(stored), stored
+
+    def _store_transition(
+        self, replay_buffer: ReplayBuffer, action: Any, new_obs: Any, reward: Any, dones: Any, infos: Any
+    ) -> None:
+        """Line 9."""
+        densities, drawn, self._drawn = self._densities, self._drawn, None
+        if isinstance(replay_buffer, MultiStepReplayBuffer):
+            replay_buffer.next_is_vouched_for = replay_buffer.trajectory_is_open and replay_buffer.pos == self._next_row
+        densities.catch_up()
+        normalizer = self._vec_normalize_env
+        observations = self._last_obs if normalizer is None else self._last_original_obs
+        super()._store_transition(replay_buffer, action, new_obs, reward, dones, infos)
+        self._n_stored, self._next_row = self._n_stored + self.n_envs, replay_buffer.pos
+        if drawn is None:
+            return densities.catch_up()
+        if replay_buffer is densities.buffer:
+            densities.write(*drawn[0][:3])
+        if drawn[1]:
+            outcome = outcome_of(new_obs, reward, dones, infos, normalizer) if self.advantage in MULTI_STEP_ADVANTAGES else ()
+            limit = min(max(self.train_freq[0] * self.policy_delay, 10_000 // self.n_envs), replay_buffer.buffer_size)  # type: ignore[index]
+            self._collector.record(observations, drawn[0], dones, self.state_ratio_decay, outcome, limit)
+
+    def collect_rollouts(self, *args: Any, **kwargs: Any) -> RolloutReturn:
+        rollout = super().collect_rollouts(*args, **kwargs)
+        self._latest_rows = rollout.episode_timesteps // self.n_envs
+        self._is_between_steps = self._is_left_alone and self.num_timesteps < self._total_timesteps
+        if not (self._is_paced and self.gradient_steps == -1):
+            return rollout
+        # With gradient_steps=-1, SB3 makes as many updates as this says that there were transitions.
+        self._n_owed += self.num_timesteps > self.learning_starts
+        n_due = max(self._n_owed - (self._n_updates + self._n_owed) % self.policy_delay, 0)
+        self._n_owed -= n_due
+        return rollout._replace(episode_timesteps=n_due)
+
     def train(self, gradient_steps: int, batch_size: int = 128) -> None:
-        """Lines 10 to 12, ``gradient_steps`` times."""
-        self._follow_replay_buffer()
+        """Lines 7 and 10 to 12, with ``gradient_steps`` steps of the critic."""
+        if not vars(self).pop("_is_between_steps", False):
+            self._follow_changes()
         if self.num_timesteps < self._refill_until:
             return
-        self._measure_units()
-        self._update_learning_rates()
-        latest = {"latest": self._latest_rows} if self.critic_data == "latest" else {}
-        n_policy_updates = (self._n_updates % self.policy_delay + gradient_steps) // self.policy_delay
-        collected = self._collected_parts(n_policy_updates)
-        self.policy.set_training_mode(True)
-        for _ in range(gradient_steps):
-            self._n_updates += 1
-            batch = self.replay_buffer.sample(batch_size, env=self._vec_normalize_env, **latest)
-            self._update_critic(batch)
-            if self._n_updates % self.policy_delay == 0:
-                self._update_policies(batch.observations, next(collected))
-            if self._n_updates % self.target_update_interval == 0:
-                self._update_target_critic()
+        assert self._sampler is not None
+        self._measure_units(self._sampler)
+        policy, delay, end = self.policy, self.policy_delay, self._n_updates + gradient_steps
+        self.logger.record("train/learning_rate", self._set_learning_rate(None, None))
+        schedules = self.critic_learning_rate, self.actor_learning_rate, self.behavior_learning_rate, None
+        optimizers = *map(policy.optimizers().get, ("critic", "actor", "head")), self.ent_coef_optimizer
+        rates = list(map(self._set_learning_rate, optimizers, schedules))
+        rule = AdvantageRule(self.advantage, self.gamma, self.n_steps, self.gae_lambda)
+        noise = partial(self._stream.normal, self.device)
+        parts = iter(
+            self._collector.take(
+                end // delay - self._n_updates // delay, policy, rule, noise, self._vec_normalize_env, self.device
+            )
+        )
+        latest = self._latest_rows if self.critic_data == "latest" else None
+        while (start := self._n_updates) < end:
+            n_steps = delay if start % delay == 0 and start + delay <= end and delay <= MAX_BLOCK else 1
+            plan = Plan(n_steps, (start + n_steps) % delay == 0, self.n_action_samples, self.mean_penalty)
+            batch = self._sampler.batch(n_steps, batch_size, self.gamma, self._stream, latest)
+            n_moves = (start + n_steps) // self.target_update_interval - start // self.target_update_interval
+            numbers = [*rates, 1 - (1 - self.tau) ** n_moves, float(self.target_entropy)]
+            collected = next(parts) if plan.steps_policies else None
+            self._log.keep(*self._engine.update(plan, batch, collected, numbers, self._stream, end - start))
+            self._n_updates += n_steps
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
         self._log.flush_if_due(self.logger, self._n_updates)
 
-    def _update_critic(self, batch: Any) -> None:
-        gradients, loss = self._call(critic_gradients, batch, self.gamma)
-        apply_gradients(gradients, self.critic.optimizer)
-        self._log.keep(critic_loss=loss, ent_coef=self.policy.ent_coef)
-
-    def _update_policies(self, observations: PyTorchObs, collected: Collected | None) -> None:
-        """One step each for the target policy, the behavior head and the entropy coefficient."""
-        found = self._call(policy_gradients, observations, collected, self.n_action_samples, self.mean_penalty)
-        self._log.keep(**found.scalars)
-        self._log.samples = found.replayed
-        if found.head is not None and self.policy.behavior_head is not None:
-            apply_gradients(found.head, self.policy.behavior_head.optimizer)
-        if found.actor is not None:
-            apply_gradients(found.actor, self.actor.optimizer)
-            self._update_ent_coef(found.scalars["entropy"])
-
-    def _update_ent_coef(self, entropy: th.Tensor) -> None:
-        if self.log_ent_coef is not None and self.ent_coef_optimizer is not None:
-            self.log_ent_coef.grad = (entropy - float(self.target_entropy)).reshape(1)
-            self._log.keep(ent_coef_loss=self.log_ent_coef.detach() * self.log_ent_coef.grad)
-            step(self.ent_coef_optimizer)
-            self.policy.ent_coef.copy_(self.log_ent_coef.detach()[0].exp())
-
-    @th.no_grad()
-    def _update_target_critic(self) -> None:
-        th._foreach_lerp_(self._target_weights, self._critic_weights, self.tau)
-        if self.batch_norm_stats:
-            th._foreach_copy_(self.batch_norm_stats_target, self.batch_norm_stats)
-
-    def _collected_parts(self, n_parts: int) -> Iterator[Collected | None]:
-        """The transitions gathered since the last actor update, in order, shared out among the next updates."""
-        rule = AdvantageRule(self.advantage, self.gamma, self.n_steps, self.gae_lambda)
-        self.policy.set_training_mode(False)
-        collected = self._rollout.take(self.policy, rule, self._vec_normalize_env)
-        self.policy.set_training_mode(True)
-        yield from [None] * n_parts if collected is None else collected.split(n_parts)
-
-    def _measure_units(self) -> None:
+    def _measure_units(self, sampler: Sampler) -> None:
         clock = self._n_updates + self._n_stored
         elapsed = max(clock - self._units_measured_at, 1)
-        if self._n_updates > 0 and elapsed < units.INTERVAL:
+        if self._n_updates > 0 and elapsed < UNITS_INTERVAL:
             return
-        self._units_measured_at = clock
-        first = bool(self.policy.experience == 0)
-        transitions = self.replay_buffer.sample_transitions(units.SAMPLE_SIZE, self._vec_normalize_env)
-        reward_scale = units.measure_units(self.policy, transitions, elapsed)
-        if first and self.log_ent_coef is not None:
-            self.ent_coef_tensor = initial_ent_coef(self.ent_coef, reward_scale)
-            self.log_ent_coef.detach().copy_(self.policy.ent_coef.log())
-
-    def _update_learning_rates(self) -> None:
-        self._update_learning_rate([self.ent_coef_optimizer] if self.ent_coef_optimizer else [])
-        self._set_learning_rate(self.actor.optimizer, self.actor_learning_rate)
-        self._set_learning_rate(self.critic.optimizer, self.critic_learning_rate)
-        if self.policy.behavior_head is not None:
-            self._set_learning_rate(self.policy.behavior_head.optimizer, self.behavior_learning_rate)
+        self._units_measured_at, first = clock, bool(self.policy.experience == 0)
+        # With no discount, a return is one reward.
+        sample = sampler.batch(1, UNITS_SAMPLE_SIZE, 0.0, self._stream, latest=self.replay_buffer.size())
+        self.policy.measure_units(sample.observations, sample.rewards, elapsed)
+        if first:
+            self._temperature.start(float(self.critic.reward_scale))
 
     def set_parameters(self, *args: Any, **kwargs: Any) -> None:
         super().set_parameters(*args, **kwargs)
-        if self.log_ent_coef is not None:
-            self.log_ent_coef.detach().copy_(self.policy.ent_coef.log())
-        else:
-            # A fixed coefficient is an argument, so the one stored with the weights does not override it.
-            self.ent_coef_tensor = initial_ent_coef(self.ent_coef)
+        self._temperature.follow_weights()
+
+    def save_replay_buffer(self, path: File) -> None:
+        self._densities.catch_up()
+        super().save_replay_buffer(path)
+
+    def load_replay_buffer(self, path: File, truncate_last_traj: bool = True) -> None:
+        super().load_replay_buffer(path, truncate_last_traj)
+        self._densities, self._next_row = Densities(self.replay_buffer), None
 
     def _probe(self, observations: Any) -> list[th.Tensor]:
         return [
@@ -292,8 +393,9 @@ class AISAC(CollectingAlgorithm):
         ]
 
     def _excluded_save_params(self) -> list[str]:
-        aliases = ["actor", "critic", "critic_target", "batch_norm_stats", "batch_norm_stats_target"]
-        return [*super()._excluded_save_params(), *aliases, "_critic_weights", "_target_weights"]
+        rebuilt = ["actor", "critic", "critic_target", "_temperature", "_engine", "_densities", "_sampler"]
+        passing = ["_drawn", "_latest_rows", "_refill_until", "_next_row", "_is_left_alone", "_is_between_steps"]
+        return [*super()._excluded_save_params(), *rebuilt, *passing]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         state_dicts = ["policy", "actor.optimizer", "critic.optimizer"]

@@ -4,9 +4,8 @@ from typing import Any
 
 from gymnasium import spaces
 
-from sb3_aisac.common.buffers import MultiStepReplayBuffer
-
-MULTI_STEP_ADVANTAGES = ("td", "n_step", "mc", "gae")
+from sb3_aisac.aisac.collector import MULTI_STEP_ADVANTAGES
+from sb3_aisac.replay.buffer import MultiStepReplayBuffer
 
 
 def check_combinations(model: Any) -> None:

@@ -1,13 +1,11 @@
 """The policy object: target policy, behavior policy and critics."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar
 
 import torch as th
 from gymnasium import spaces
 from stable_baselines3 import sac
-from stable_baselines3.common.preprocessing import get_action_dim
 from stable_baselines3.common.torch_layers import (
     BaseFeaturesExtractor,
     CombinedExtractor,
@@ -19,35 +17,19 @@ from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import nn
 from torch.distributions import Distribution
 
-from sb3_aisac.aisac.networks import BaseActor, CategoricalActor, EnsembleCritic, GaussianActor, SafePolicy
-from sb3_aisac.aisac.normalization import ObservationNormalizer
-from sb3_aisac.common.actors import jacobian_kernel
-from sb3_aisac.common.arguments import refuse_gsde
-from sb3_aisac.common.behavior import BehaviorHead, BehaviorRule, behavior_distribution
-from sb3_aisac.common.optimizers import make_optimizer
-from sb3_aisac.common.states import CategoricalStates, GaussianStates, States
+from sb3_aisac.actions.base import States
+from sb3_aisac.actions.kinds import actions_of
+from sb3_aisac.aisac.critics import EnsembleCritic
+from sb3_aisac.behavior.head import BehaviorHead
+from sb3_aisac.behavior.rule import BehaviorRule
+from sb3_aisac.guards.arguments import refuse_gsde
+from sb3_aisac.networks.base import BaseActor, SafePolicy
+from sb3_aisac.networks.jacobian import jacobian_kernel
+from sb3_aisac.networks.normalization import ObservationNormalizer
+from sb3_aisac.networks.optimizers import make_optimizer
 
-
-class _CriticAt:
-    """The critics combined into one, at fixed observations. Their features are extracted once, if they are needed."""
-
-    def __init__(self, critic: EnsembleCritic, normalized: PyTorchObs, combine: Callable[..., th.Tensor]) -> None:
-        self.critic = critic
-        self.normalized = normalized
-        self.combine = combine
-        self._features: th.Tensor | None = None
-
-    def features(self) -> th.Tensor:
-        if self._features is None:
-            with th.no_grad():
-                self._features = self.critic.features_of_normalized(self.normalized)
-        return self._features
-
-    def q_table(self) -> th.Tensor:
-        return self.combine(self.critic.q_table(self.features()), 0)
-
-    def q_draws(self, actions: th.Tensor) -> th.Tensor:
-        return self.combine(self.critic.q_draws(self.features(), actions), 0)
+# The statistics remember about this share of the run so far, and so settle as it goes on.
+UNITS_MEMORY = 1 / 8
 
 
 class AISACPolicy(SafePolicy):
@@ -100,6 +82,7 @@ class AISACPolicy(SafePolicy):
             optimizer_kwargs=optimizer_kwargs,
             squash_output=isinstance(action_space, spaces.Box),
         )
+        self.actions = actions_of(action_space)
         self.net_arch = [128, 128] if net_arch is None else net_arch
         self.activation_fn = activation_fn
         self.n_critics = n_critics
@@ -115,25 +98,19 @@ class AISACPolicy(SafePolicy):
         self._build(lr_schedule)
 
     def _build(self, lr_schedule: Schedule) -> None:
-        actor_arch, critic_arch = get_actor_critic_arch(self.net_arch if isinstance(self.net_arch, dict) else [*self.net_arch])
-        shared: dict[str, Any] = {
+        self.actor_arch, self.critic_arch = get_actor_critic_arch(
+            self.net_arch if isinstance(self.net_arch, dict) else [*self.net_arch]
+        )
+        self.net_args: dict[str, Any] = {
             "observation_space": self.observation_space,
             "action_space": self.action_space,
             "normalizer": ObservationNormalizer(self.observation_space, self.normalize_observations),
             "activation_fn": self.activation_fn,
             "normalize_images": self.normalize_images,
         }
-        continuous = isinstance(self.action_space, spaces.Box)
-        actor_class = GaussianActor if continuous else CategoricalActor
-        extractor = self.make_features_extractor()
-        self.actor = actor_class(net_arch=actor_arch, features_extractor=extractor, **shared)
-
-        shares = self.share_features_extractor
-        make_critic = partial(
-            EnsembleCritic, net_arch=critic_arch, n_critics=self.n_critics, share_features_extractor=shares, **shared
-        )
-        self.critic = make_critic(features_extractor=extractor if shares else self.make_features_extractor())
-        self.critic_target = make_critic(features_extractor=self.make_features_extractor())
+        self.actor = self.make_actor()
+        self.critic = self.make_critic(self.actor.features_extractor if self.share_features_extractor else None)
+        self.critic_target = self.make_critic()
         self.critic_target.load_state_dict(self.critic.state_dict())
         self.critic_target.requires_grad_(False).train(False)
 
@@ -144,13 +121,45 @@ class AISACPolicy(SafePolicy):
             optimizer_kwargs=self.optimizer_kwargs,
         )
         self.actor.optimizer = optimizer(self.actor.parameters())
+        shares = self.share_features_extractor
         self.critic.optimizer = optimizer(
             value for name, value in self.critic.named_parameters() if not (shares and name.startswith("features_extractor"))
         )
-        # Discrete actions have a behavior policy in closed form.
-        self.behavior_head = BehaviorHead(self.actor.latent_dim, get_action_dim(self.action_space)) if continuous else None
-        if self.behavior_head is not None:
+        self.behavior_head = None
+        if self.actions.has_head:
+            self.behavior_head = BehaviorHead(self.actor.latent_pi.out_dim, self.actions.n_critic_inputs)
             self.behavior_head.optimizer = optimizer(self.behavior_head.parameters())
+
+    def make_actor(self, features_extractor: BaseFeaturesExtractor | None = None) -> BaseActor:
+        extractor = features_extractor or self.make_features_extractor()
+        return self.actions.actor_class(net_arch=self.actor_arch, features_extractor=extractor, **self.net_args)
+
+    def make_critic(self, features_extractor: BaseFeaturesExtractor | None = None) -> EnsembleCritic:
+        return EnsembleCritic(
+            net_arch=self.critic_arch,
+            features_extractor=features_extractor or self.make_features_extractor(),
+            n_critics=self.n_critics,
+            share_features_extractor=self.share_features_extractor,
+            **self.net_args,
+        )
+
+    def optimizers(self) -> dict[str, th.optim.Optimizer]:
+        networks = {"critic": self.critic, "actor": self.actor, "head": self.behavior_head}
+        return {name: network.optimizer for name, network in networks.items() if network is not None}
+
+    @th.no_grad()
+    def measure_units(self, observations: PyTorchObs, rewards: th.Tensor, elapsed: int) -> None:
+        """
+        Move the observation statistics and the critic's unit towards those of a sample.
+
+        :param elapsed: steps plus updates since the last measurement
+        """
+        # An untrained critic's values need not be preserved, and are better off starting in the new unit.
+        trained = bool(self.experience > 0)
+        weight = min(1.0, elapsed / (UNITS_MEMORY * int(self.experience.add_(elapsed))))
+        self.actor.normalizer.update(observations, weight)
+        for critic in (self.critic, self.critic_target):
+            critic.measure_rewards(rewards, weight, keep_values=trained)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         names = (
@@ -174,15 +183,13 @@ class AISACPolicy(SafePolicy):
 
         :param bootstrap: use the least of the target critics instead, as a TD target does
         """
-        normalized = self.actor.normalizer.forward(observations)
-        outputs, latent = self.actor.outputs(self.actor.features_of_normalized(normalized))
-        kernel = jacobian_kernel(self.actor, self.actor.outputs, normalized)
-        critic = (
-            _CriticAt(self.critic_target, normalized, th.amin) if bootstrap else _CriticAt(self.critic, normalized, th.mean)
+        actor = self.actor
+        outputs, latent = actor.outputs(actor.features(observations))
+        critic = self.critic_target.at(observations, th.amin) if bootstrap else self.critic.at(observations, th.mean)
+        kernel = jacobian_kernel(actor, actor.outputs, observations)
+        return self.actions.states_class(
+            outputs, latent, kernel, critic, self.ent_coef, self.behavior_rule, self.behavior_head
         )
-        if isinstance(self.action_space, spaces.Discrete):
-            return CategoricalStates(outputs, kernel, self.ent_coef, critic.q_table)
-        return GaussianStates(outputs, kernel, self.ent_coef, latent, critic.q_draws)
 
     def get_target_distribution(self, obs: PyTorchObs) -> Distribution:
         """The policy being learned, over raw actions, with one log-probability per row."""
@@ -190,18 +197,15 @@ class AISACPolicy(SafePolicy):
 
     def get_behavior_distribution(self, obs: PyTorchObs) -> Distribution:
         """What the collector draws raw actions from, defensive mixture included."""
-        return behavior_distribution(self.states(obs), self.behavior_rule, self.behavior_head)
+        return self.states(obs).behavior()
 
     def forward(self, obs: PyTorchObs, deterministic: bool = False) -> th.Tensor:
         return self.actor(obs, deterministic)
 
-    def _predict(self, observation: PyTorchObs, deterministic: bool = False) -> th.Tensor:
-        return self.actor(observation, deterministic)
-
     def set_training_mode(self, mode: bool) -> None:
         self.actor.set_training_mode(mode)
         self.critic.set_training_mode(mode)
-        self.training = mode
+        vars(self)["training"] = mode
 
 
 MlpPolicy = AISACPolicy

@@ -4,9 +4,9 @@ from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
-from sb3_aisac.common.arguments import check_values, integer
 from sb3_aisac.diagnostics.inspection import behavior_owner
 from sb3_aisac.diagnostics.variance import GradientVariance, gradient_variance
+from sb3_aisac.guards.arguments import check_values, integer
 
 
 class GradientVarianceCallback(BaseCallback):

@@ -1,6 +1,7 @@
 """How far the critic is from the returns that its target policy really gets."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch as th
@@ -8,9 +9,8 @@ from stable_baselines3.common.utils import obs_as_tensor
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_aisac.aisac.aisac import AISAC
-from sb3_aisac.common.actors import map_observations
-from sb3_aisac.common.states import GaussianStates
 from sb3_aisac.diagnostics.inspection import inspecting
+from sb3_aisac.networks.nests import map_nest
 
 # A return counts only if the discount on what a time limit cut off is below this.
 MISSING_TAIL = 0.01
@@ -23,17 +23,17 @@ def critic_error(model: AISAC, env: VecEnv, n_steps: int = 1000, seed: int = 0) 
     The stochastic target policy acts in ``env``, and returns include its entropy bonus, as Q does. The noise of
     single returns is part of the figure. It is NaN where no episode lasts long enough for the discount, or terminates.
     """
-    visited, drawn, rows = [], [], []
+    actions, visited, drawn, rows = model.policy.actions, [], [], []
     with inspecting(model, seed):
         env.seed(seed)
-        observations = env.reset()
+        observations: Any = env.reset()
         for _ in range(n_steps):
-            visited.append(map_observations(th.clone, obs_as_tensor(observations, model.device)))  # type: ignore[arg-type]
+            visited.append(map_nest(th.clone, obs_as_tensor(observations, model.device)))
             states = model.policy.states(visited[-1])
             drawn.append(states.target().sample())
-            observations, rewards, dones, infos = env.step(_for_env(model, drawn[-1], isinstance(states, GaussianStates)))
+            observations, rewards, dones, infos = env.step(actions.to_env(actions.to_stored(drawn[-1].cpu().numpy())))
             rows.append([rewards, dones, [info.get("TimeLimit.truncated", False) for info in infos]])
-        states = model.policy.states(map_observations(lambda *parts: th.cat(parts), *visited))
+        states = model.policy.states(map_nest(lambda *parts: th.cat(parts), *visited))
         raw_actions = th.cat(drawn).unsqueeze(0)
         log_probs = states.action_log_prob(raw_actions, states.log_prob(raw_actions))
         scored = th.cat([states.q_values(raw_actions), -states.ent_coef * log_probs])
@@ -52,10 +52,3 @@ def critic_error(model: AISAC, env: VecEnv, n_steps: int = 1000, seed: int = 0) 
     if not returns[usable].any():
         return math.nan
     return float(np.linalg.norm((q_values - returns)[usable]) / np.linalg.norm(returns[usable]))
-
-
-def _for_env(model: AISAC, raw_actions: th.Tensor, continuous: bool) -> np.ndarray:
-    space = model.action_space
-    if continuous:
-        return model.policy.unscale_action(raw_actions.tanh().cpu().numpy().reshape(-1, *space.shape))  # type: ignore[misc]
-    return raw_actions.cpu().numpy() + space.start  # type: ignore[attr-defined]

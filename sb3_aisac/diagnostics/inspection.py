@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch as th
 
+from sb3_aisac.actions.base import Noise
 from sb3_aisac.active.base import ActiveAlgorithm
 from sb3_aisac.aisac.aisac import AISAC
 from sb3_aisac.aisac.policies import AISACPolicy
-from sb3_aisac.common.random_stream import RandomStream
+from sb3_aisac.guards.randomness import RandomStream
 
 
 def behavior_owner(model: Any) -> AISACPolicy | ActiveAlgorithm:
@@ -22,12 +24,12 @@ def behavior_owner(model: Any) -> AISACPolicy | ActiveAlgorithm:
 
 
 @contextmanager
-def inspecting(model: AISAC | ActiveAlgorithm, seed: int) -> Iterator[None]:
+def inspecting(model: AISAC | ActiveAlgorithm, seed: int) -> Iterator[Noise]:
     """Evaluation mode, no gradients, and random numbers that nothing else sees."""
-    was_training = model.policy.training
+    was_training, stream = model.policy.training, RandomStream(seed)
     model.policy.set_training_mode(False)
     try:
-        with RandomStream(model.device, seed).swapped(), th.no_grad():
-            yield
+        with stream.lent(model.device), th.no_grad():
+            yield partial(stream.normal, model.device)
     finally:
         model.policy.set_training_mode(was_training)

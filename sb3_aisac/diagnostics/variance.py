@@ -1,16 +1,18 @@
 """The variance of the actor's gradient under each estimator, at fixed states."""
 
+import copy
 import math
 from typing import Any, NamedTuple
 
 import torch as th
 
+from sb3_aisac.actions.base import States
+from sb3_aisac.actions.box import GaussianStates
 from sb3_aisac.active.base import ActiveAlgorithm
 from sb3_aisac.aisac.aisac import AISAC
-from sb3_aisac.common.arguments import check_values, integer
-from sb3_aisac.common.behavior import BehaviorSamples, sample_behavior
-from sb3_aisac.common.states import GaussianStates, States
+from sb3_aisac.behavior.samples import BehaviorSamples, sample_behavior
 from sb3_aisac.diagnostics.inspection import behavior_owner, inspecting
+from sb3_aisac.guards.arguments import check_values, integer
 
 
 class Estimate(NamedTuple):
@@ -49,14 +51,14 @@ def _variance(gradients: th.Tensor, shares: th.Tensor, gram: th.Tensor) -> th.Te
 
 
 def _score_function_variance(samples: BehaviorSamples, gram: th.Tensor) -> th.Tensor:
-    states = samples.states
+    states, draws, advantages = samples
     if isinstance(states, GaussianStates):
-        ratios, shares = samples.ratios, th.full_like(samples.ratios, 1 / len(samples.ratios))
+        ratios, shares = draws.ratios, th.full_like(draws.ratios, 1 / len(draws.ratios))
     else:
         # An action that b never takes has no part in the estimator.
-        shares = (samples.target_shares / samples.ratios).nan_to_num(0.0)
-        ratios = th.where(shares > 0, samples.ratios, 0.0)
-    return _variance(samples.scores * (ratios * samples.advantages).unsqueeze(-1), shares, gram)
+        shares = (states.target_shares(draws) / draws.ratios).nan_to_num(0.0)
+        ratios = th.where(shares > 0, draws.ratios, 0.0)
+    return _variance(states.scores(draws.raw_actions) * (ratios * advantages).unsqueeze(-1), shares, gram)
 
 
 def _reparameterized_variance(states: GaussianStates, raw_actions: th.Tensor, gram: th.Tensor) -> th.Tensor:
@@ -88,7 +90,7 @@ def gradient_variance(
     """
     owner = behavior_owner(model)
     check_values({"n_states": n_states, "n_draws": n_draws}, {"n_states": integer(2), "n_draws": integer(2)})
-    with inspecting(model, seed):
+    with inspecting(model, seed) as noise:
         if observations is not None:
             observations, _ = model.policy.obs_to_tensor(observations)
         elif model.replay_buffer is not None and model.replay_buffer.size() > 0:
@@ -100,15 +102,16 @@ def gradient_variance(
             raise ValueError("observations must be a batch of at least 2, to give an error bar.")
         gram = _gram_matrices(states)
 
-        rule = owner.behavior_rule
-        on_policy = sample_behavior(states, rule._replace(active=False, raw_q=False), None, n_draws)
+        rule, passive_states = states.rule, copy.copy(states)
+        passive_states.rule = rule._replace(active=False, raw_q=False)
+        on_policy = sample_behavior(passive_states, n_draws, noise)
         raw_q = _score_function_variance(on_policy._replace(advantages=on_policy.advantages + states.baseline()), gram)
         baseline = _score_function_variance(on_policy, gram)
         # A model that trains on raw Q samples actively for raw Q, so that is its on-policy counterpart.
         active = passive = raw_q if rule.raw_q else baseline
         if rule.active:
-            active = _score_function_variance(sample_behavior(states, rule, owner.behavior_head, n_draws), gram)
+            active = _score_function_variance(sample_behavior(states, n_draws, noise), gram)
         reparameterized = None
         if isinstance(states, GaussianStates):
-            reparameterized = _mean(_reparameterized_variance(states, on_policy.raw_actions, gram))
+            reparameterized = _mean(_reparameterized_variance(states, on_policy.draws.raw_actions, gram))
     return GradientVariance(_mean(raw_q), _mean(baseline), _mean(active), reparameterized, _ratio_of_means(passive, active))

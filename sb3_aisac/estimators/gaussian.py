@@ -5,6 +5,7 @@ The target and behavior distributions over a raw, pre-tanh action u.
 """
 
 import math
+from statistics import NormalDist
 from typing import ClassVar, NamedTuple
 
 import torch as th
@@ -16,7 +17,7 @@ LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 def gaussian_log_prob(z: th.Tensor, log_std: th.Tensor) -> th.Tensor:
     """The log-density of the action that lies ``z`` standard deviations from the mean."""
-    return -th.addcmul(log_std, z, z, value=0.5).sum(-1) - z.shape[-1] * LOG_SQRT_2PI
+    return th.rsub(th.addcmul(log_std, z, z, value=0.5).sum(-1), -z.shape[-1] * LOG_SQRT_2PI)
 
 
 def gaussian_scores(z: th.Tensor, std: th.Tensor) -> th.Tensor:
@@ -26,7 +27,7 @@ def gaussian_scores(z: th.Tensor, std: th.Tensor) -> th.Tensor:
 
 def tanh_log_jacobian(raw_actions: th.Tensor) -> th.Tensor:
     """``sum log(1 - tanh(u)^2)``, in a form that stays exact where tanh rounds to 1."""
-    return 2 * (raw_actions.shape[-1] * math.log(2) - (raw_actions + softplus(-2 * raw_actions)).sum(-1))
+    return th.rsub((raw_actions + softplus(-2 * raw_actions)).sum(-1), raw_actions.shape[-1] * math.log(4), alpha=2)
 
 
 def uniform_log_prob(raw_actions: th.Tensor) -> th.Tensor:
@@ -89,35 +90,31 @@ class DefensiveMixture(Distribution):
         super().__init__(target_mean.shape[:-1], target_mean.shape[-1:], validate_args=False)
         self.target_mean = target_mean
         self.target_log_std = target_log_std
-        self.target_std = target_log_std.exp()
         self.head = head
         self.defensive_coef = defensive_coef
 
     @property
     def mean(self) -> th.Tensor:
-        return self.target_mean + (1 - self.defensive_coef) * self.target_std * self.head.shift
+        return self.target_mean + (1 - self.defensive_coef) * self.target_log_std.exp() * self.head.shift
 
     @th.no_grad()
-    def sample(self, sample_shape: th.Size | list[int] | tuple[int, ...] = ()) -> th.Tensor:
-        noise = self.target_mean.new_empty((*sample_shape, *self.target_mean.shape)).normal_()
-        from_target = th.rand_like(noise[..., :1]) < self.defensive_coef
-        return th.addcmul(self.target_mean, self.target_std, th.where(from_target, noise, self.head.from_noise(noise)))
+    def z_from_noise(self, noise: th.Tensor) -> th.Tensor:
+        """Draws in z-space, from standard normal noise with one more column, which picks the component."""
+        threshold = NormalDist().inv_cdf(min(max(self.defensive_coef, 1e-30), 1 - 1e-16))
+        coin, noise = noise[..., :1], noise[..., 1:]
+        return th.where(coin < threshold, noise, self.head.from_noise(noise))
 
-    def log_probs(self, raw_actions: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
-        """The log-density of the mixture, detached, and that of its head in z-space."""
-        z = (raw_actions - self.target_mean) / self.target_std
-        head_log_prob = self.head.log_prob(z)
-        return self._mix(z, head_log_prob.detach()), head_log_prob
+    def sample(self, sample_shape: th.Size | list[int] | tuple[int, ...] = ()) -> th.Tensor:
+        noise = self.target_mean.new_empty((*sample_shape, *self.batch_shape, self.event_shape[0] + 1)).normal_()
+        return th.addcmul(self.target_mean, self.target_log_std.exp(), self.z_from_noise(noise))
 
     def log_prob(self, value: th.Tensor) -> th.Tensor:
-        z = (value - self.target_mean) / self.target_std
-        return self._mix(z, self.head.log_prob(z))
+        z = (value - self.target_mean) / self.target_log_std.exp()
+        return self.mix(gaussian_log_prob(z, self.target_log_std), self.head.log_prob(z))
 
-    def _mix(self, z: th.Tensor, head_log_prob: th.Tensor) -> th.Tensor:
+    def mix(self, target_log_prob: th.Tensor, head_log_prob: th.Tensor) -> th.Tensor:
+        """log b, from log pi and the head's log-density in z-space."""
         target_share, head_share = (
             math.log(share) if share > 0 else -math.inf for share in (self.defensive_coef, 1 - self.defensive_coef)
         )
-        return th.logaddexp(
-            gaussian_log_prob(z, self.target_log_std) + target_share,
-            head_log_prob - self.target_log_std.sum(-1) + head_share,
-        )
+        return th.logaddexp(target_log_prob + target_share, head_log_prob - self.target_log_std.sum(-1) + head_share)

@@ -1,4 +1,4 @@
-"""Importance ratios, and the score-function gradient that they weight."""
+"""Importance ratios, and measures of what they gain and cost."""
 
 from typing import TypeVar
 
@@ -11,17 +11,6 @@ Values = TypeVar("Values", th.Tensor, np.ndarray)
 def importance_ratio(target_log_prob: th.Tensor, behavior_log_prob: th.Tensor) -> th.Tensor:
     """pi / b, detached: a weight on the gradient and never a part of it."""
     return (target_log_prob.detach() - behavior_log_prob.detach()).exp()
-
-
-def score_function_terms(log_probs: th.Tensor, advantages: th.Tensor, weights: th.Tensor) -> th.Tensor:
-    """
-    Line 12: one term per sample, whose gradient is ``weight * grad(log pi) * advantage``.
-
-    :param log_probs: log pi of each sample, differentiable in the policy's parameters
-    :param advantages: the advantage of each sample
-    :param weights: pi / b of a drawn action, or pi in an exact sum over actions
-    """
-    return (weights * advantages).detach() * log_probs
 
 
 def next_state_ratio(state_ratio: Values, ratio: Values, decay: float) -> Values:

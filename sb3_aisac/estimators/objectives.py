@@ -11,21 +11,18 @@ import torch as th
 
 Parameters = dict[str, th.Tensor]
 Observations = th.Tensor | dict[str, th.Tensor]
+# Multiplies one vector per state by ``J J^T``.
+Kernel = Callable[[th.Tensor], th.Tensor]
 
 
-def dot_product_rule(scores: th.Tensor, direction: th.Tensor, advantages: th.Tensor) -> th.Tensor:
+def ideal_ratios(score_sizes: th.Tensor, advantages: th.Tensor) -> th.Tensor:
     """
-    The paper's rule: b* / pi is proportional to ``|score . direction| * |A|``.
+    b* / pi, up to a factor per state.
 
-    :param direction: the expected gradient g in output space. With ``J J^T g`` from
-        ``kernel_product`` in its place, the dot product is the one in parameter space.
+    :param score_sizes: in the paper's rule, each score's dot product with the expected gradient g, or with ``J J^T g``
+        from ``kernel_product`` for the dot product in parameter space. In that of Papini et al. (2024), its length.
     """
-    return ((scores * direction).sum(-1) * advantages).abs()
-
-
-def norm_rule(scores: th.Tensor, advantages: th.Tensor) -> th.Tensor:
-    """The rule of Papini et al. (2024): b* / pi is proportional to ``|score| * |A|``."""
-    return th.linalg.vector_norm(scores, dim=-1) * advantages.abs()
+    return (score_sizes * advantages).abs()
 
 
 def kernel_product(
@@ -57,7 +54,7 @@ def normalize_per_state(masses: th.Tensor, fallback: th.Tensor) -> th.Tensor:
     return masses / masses.sum(0)
 
 
-def cross_entropy(head_log_probs: th.Tensor, ratios: th.Tensor, ideal_ratios: th.Tensor) -> th.Tensor:
+def cross_entropy(head_log_probs: th.Tensor, ratios: th.Tensor, ideal: th.Tensor) -> th.Tensor:
     """
     The cross-entropy from b* to the behavior head, estimated on draws from the behavior policy.
 
@@ -65,7 +62,7 @@ def cross_entropy(head_log_probs: th.Tensor, ratios: th.Tensor, ideal_ratios: th
 
     :param head_log_probs: the head's log-density at each draw
     :param ratios: pi / b of each draw
-    :param ideal_ratios: b* / pi of each draw, up to a factor per state
+    :param ideal: b* / pi of each draw, up to a factor per state
     """
-    weights = normalize_per_state(ratios * ideal_ratios, fallback=ratios)
+    weights = normalize_per_state(ratios * ideal, fallback=ratios)
     return -(weights.detach() * head_log_probs).sum(0).mean()

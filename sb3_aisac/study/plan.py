@@ -17,7 +17,7 @@ from rl_zoo3 import ALGOS
 from rl_zoo3.exp_manager import ExperimentManager
 from rl_zoo3.utils import StoreDict
 
-from sb3_aisac.common.arguments import ARGUMENTS, check_values
+from sb3_aisac.guards.arguments import ARGUMENTS, check_values
 from sb3_aisac.zoo.registration import ALGORITHMS
 
 PACKAGES = ("sb3-aisac", "stable-baselines3", "sb3-contrib", "rl-zoo3", "torch", "gymnasium", "mujoco")

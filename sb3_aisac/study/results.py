@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sb3_aisac.common.files import atomic_write
+from sb3_aisac.saving.files import atomic_write
 from sb3_aisac.study.plan import Run, StudyError, versions, versions_behind
 
 CSV_NAME = "results.csv"

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from sb3_aisac.aisac import losses
-from tests.helpers import CountingEnv, OnStep, counting_envs, small
+from sb3_aisac.aisac import update
+from tests.helpers import CountingEnv, OnStep, counting_envs, real_rows, small, take_collected
 
 
 @given(st.integers(1, 3), st.sampled_from([12, 400]), st.sampled_from(["active", "target"]), st.booleans())
@@ -57,13 +57,13 @@ def test_ratios_stay_exact_where_tanh_saturates():
 
 @pytest.fixture
 def seen_by_the_actor(monkeypatch):
-    seen, actor_loss = [], losses.actor_loss
+    seen, actor_gradient = [], update.actor_gradient
 
     def spy(samples, collected, n_action_samples):
         seen.append(collected)
-        return actor_loss(samples, collected, n_action_samples)
+        return actor_gradient(samples, collected, n_action_samples)
 
-    monkeypatch.setattr(losses, "actor_loss", spy)
+    monkeypatch.setattr(update, "actor_gradient", spy)
     return seen
 
 
@@ -71,7 +71,8 @@ def seen_by_the_actor(monkeypatch):
 def test_the_actor_sees_each_collected_action_once_and_in_order(seen_by_the_actor, train_freq, gradient_steps, n_updates):
     model = small(counting_envs(2), learning_starts=12, train_freq=train_freq, gradient_steps=gradient_steps).learn(36)
     assert len(seen_by_the_actor) == n_updates
-    seen = th.cat([part.raw_actions for part in seen_by_the_actor if part is not None])
+    seen = th.cat([real_rows(part, part.draws.raw_actions) for part in seen_by_the_actor if part is not None])
+    assert sum(part.weights.sum() for part in seen_by_the_actor if part is not None) == len(seen)
     np.testing.assert_array_equal(seen, model.replay_buffer.raw_actions[6:18].reshape(-1, 2))
 
 
@@ -83,7 +84,9 @@ def test_the_state_ratio_follows_each_episode_across_updates(seen_by_the_actor, 
         trace = 1 - decay + decay * buffer.importance_ratios[row - 1] * expected[row - 1]
         expected[row] = np.where(buffer.observations[row, :, 2] == 0, 1, trace)
     assert (expected.std() > 0.01) == (decay > 0)
-    np.testing.assert_allclose(th.cat([part.state_ratios for part in seen_by_the_actor]), expected.ravel(), rtol=1e-4)
+    np.testing.assert_allclose(
+        th.cat([real_rows(part, part.weights) for part in seen_by_the_actor]), expected.ravel(), rtol=1e-4
+    )
 
 
 @pytest.mark.parametrize("terminates", [True, False])
@@ -99,7 +102,7 @@ def test_multi_step_advantages_of_a_real_rollout(advantage, n_terms, decay, term
     # From here on Q is 10 everywhere.
     model.critic.head.weight.data.zero_()
     model.critic.head.bias.data.fill_(10)
-    advantages = next(model._collected_parts(1)).advantages.view(8, 2)
+    advantages = take_collected(model).advantages.view(8, 2)
     for start, env in np.ndindex(8, 2):
         expected, weight = 0, 1
         for row in range(start, min(start + n_terms, 8)):
@@ -112,12 +115,13 @@ def test_multi_step_advantages_of_a_real_rollout(advantage, n_terms, decay, term
 
 
 def test_the_latest_critic_sees_only_the_latest_iteration(monkeypatch):
-    steps, critic_loss = [], losses.critic_loss
+    model, steps = small(CountingEnv(length=99), critic_data="latest", train_freq=3, learning_starts=3, batch_size=64), []
+    loss = model.critic.loss
 
-    def spy(policy, batch, gamma):
-        steps.append(batch.observations[:, 2].unique().tolist())
-        return critic_loss(policy, batch, gamma)
+    def spy(observations, *rest):
+        steps.append(observations[:, 2].unique().tolist())
+        return loss(observations, *rest)
 
-    monkeypatch.setattr(losses, "critic_loss", spy)
-    small(CountingEnv(length=99), critic_data="latest", train_freq=3, learning_starts=3, batch_size=64).learn(12)
+    monkeypatch.setattr(model.critic, "loss", spy)
+    model.learn(12)
     assert steps == [[3, 4, 5], [6, 7, 8], [9, 10, 11]]

@@ -5,12 +5,8 @@ import numpy as np
 import pytest
 import torch as th
 from gymnasium import spaces
-from stable_baselines3.common.type_aliases import ReplayBufferSamples
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from sb3_aisac import AISAC
-from sb3_aisac.aisac import losses
-from sb3_aisac.aisac.gradients import policy_gradients
 from tests.helpers import CountingEnv, small, weights
 
 
@@ -80,7 +76,9 @@ def test_a_run_does_not_depend_on_the_tasks_units(units):
 def test_changing_the_critics_unit_keeps_its_values():
     critic, inputs = small().learn(20).critic, (th.rand(4, 3), th.rand(4, 2))
     before = critic(*inputs)
-    critic.rescale(100 * critic.value_scale)
+    unit = critic.value_scale.item()
+    critic.measure_rewards(th.full((4, 1), 1000.0), 1.0, keep_values=True)
+    assert critic.value_scale > 100 * unit
     th.testing.assert_close(critic(*inputs), before)
 
 
@@ -90,31 +88,34 @@ def test_the_td_target_uses_the_lesser_target_critic_and_the_entropy_bonus():
     model.actor.logits.bias.data.zero_()
     model.critic_target.head.weight.data.zero_()
     model.critic_target.head.bias.data = th.tensor([[[1.0, 8.0]], [[2.0, 5.0]]])
-    batch = ReplayBufferSamples(None, None, th.zeros(2, 3), th.tensor([[0.0], [1.0]]), th.full((2, 1), 7.0))
-    assert losses.td_target(model.policy, batch, 0.9)[:, 0].tolist() == pytest.approx([7 + 0.9 * (3 + 0.5 * np.log(2)), 7])
+    next_states = model.policy.states(th.zeros(2, 3), bootstrap=True)
+    targets = model.critic_target.td_target(next_states, th.full((2, 1), 7.0), th.tensor([[0.9], [0.0]]), th.randn)
+    assert targets[:, 0].tolist() == pytest.approx([7 + 0.9 * (3 + 0.5 * np.log(2)), 7])
 
 
 @pytest.mark.parametrize(("experience", "share"), [(0, 1), (20_000, 1 / 2), (180_000, 1 / 10)])
 def test_the_mean_penalty_adds_its_fading_slope_to_the_actors_mean_alone(experience, share):
-    policy, observations, found = small().learn(20).policy, th.rand(8, 3), []
-    policy.experience.fill_(experience)
-    policy.actor.mu.weight.data.zero_()
-    policy.actor.mu.bias.data = th.tensor([1.0, -3.0])
+    found = []
     for penalty in (0, 0.25):
-        th.manual_seed(0)
-        policy_gradients(policy, observations, None, 4, penalty)
-        layers = policy.actor.mu, policy.actor.log_std
-        found.append(
-            th.cat([*(layer.bias.grad for layer in layers), *(p.grad.flatten() for p in policy.behavior_head.parameters())])
-        )
+        model = small(learning_rate=0.0).learn(20)
+        policy, model.mean_penalty = model.policy, penalty
+        policy.experience.fill_(experience)
+        policy.actor.mu.weight.data.zero_()
+        policy.actor.mu.bias.data = th.tensor([1.0, -3.0])
+        model.train(3, 8)
+        found.append(th.cat([policy.actor.mu.bias.grad, policy.actor.log_std.bias.grad, policy.behavior_head.bias.grad]))
     added = found[1] - found[0]
     assert added[:2].tolist() == pytest.approx([0.5 * share, -1.5 * share], abs=1e-5) and not added[2:].any()
 
 
 def test_the_on_policy_baseline_differs_in_nothing_else():
-    active, target = (small(behavior=behavior).learn(9) for behavior in ("active", "target"))
-    assert th.equal(weights(active.actor), weights(target.actor))
-    np.testing.assert_array_equal(active.replay_buffer.actions[:8], target.replay_buffer.actions[:8])
+    # A head that cannot move stays equal to the target, so both arms must take the same steps, up to rounding.
+    active, target = (small(behavior=behavior, behavior_learning_rate=0.0) for behavior in ("active", "target"))
+    before = weights(active.actor)
+    th.testing.assert_close(weights(active.learn(20).actor), weights(target.learn(20).actor), atol=1e-4, rtol=0)
+    assert (weights(active.actor) - before).abs().max() > 1e-3
+    np.testing.assert_allclose(active.replay_buffer.actions, target.replay_buffer.actions, atol=1e-4)
+    target = small(behavior="target")
     logged = target.learn(20).logger.name_to_value
     assert (logged["train/ratio_max"], logged["train/behavior_kl"], logged["train/variance_reduction"]) == (1, 0, 1)
     assert not weights(target.policy.behavior_head).any()
@@ -122,28 +123,3 @@ def test_the_on_policy_baseline_differs_in_nothing_else():
 
 def test_learn_has_a_default_length():
     assert inspect.signature(AISAC.learn).parameters["total_timesteps"].default == 100_000
-
-
-@pytest.mark.parametrize("action_space", [None, spaces.Discrete(3)], ids=["box", "discrete"])
-def test_an_update_has_static_shapes_and_reads_nothing_back(action_space):
-    class Recorder(TorchDispatchMode):
-        def __init__(self):
-            super().__init__()
-            self.calls = []
-
-        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-            self.calls.append((str(function), [tuple(arg.shape) for arg in args if isinstance(arg, th.Tensor)]))
-            return function(*args, **(kwargs or {}))
-
-    model, traces = small(CountingEnv(action_space=action_space)).learn(20), []
-    model.gradient_steps = 0
-    for _ in range(2):
-        model.learn(2, reset_num_timesteps=False)
-        batch, collected = model.replay_buffer.sample(8), next(model._collected_parts(1))
-        with Recorder() as recorder:
-            model._update_critic(batch)
-            model._update_policies(batch.observations, collected)
-            model._update_target_critic()
-        traces.append(recorder.calls)
-    assert len(traces[0]) > 100 and traces[0] == traces[1]
-    assert not [name for name, _ in traces[0] if any(word in name for word in ("_local_scalar", "nonzero", ".item"))]

@@ -9,7 +9,7 @@ from stable_baselines3.common.envs import BitFlippingEnv
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack, VecNormalize
 
 from sb3_aisac import AISAC
-from tests.helpers import ALGORITHMS, CountingEnv, SpaceEnv, counting_envs, small, weights
+from tests.helpers import ALGORITHMS, CountingEnv, SpaceEnv, counting_envs, small, take_collected, weights
 
 IMAGE = spaces.Box(0, 255, (36, 36, 1), np.uint8)
 SIMPLE_SPACES = [
@@ -90,8 +90,10 @@ def test_vec_normalize_and_frame_stacking():
     env = VecNormalize(VecFrameStack(counting_envs(2), 2))
     model = small(env, gradient_steps=0, learning_starts=0).learn(20)
     assert model.replay_buffer.observations[2, 1].tolist() == [1, 1, 1, 1, 1, 2]
-    collected = next(model._collected_parts(1))
-    np.testing.assert_allclose(collected.observations, env.normalize_obs(model.replay_buffer.observations[:10]).reshape(20, 6))
+    collected = take_collected(model)
+    np.testing.assert_allclose(
+        collected.observations[:20], env.normalize_obs(model.replay_buffer.observations[:10]).reshape(20, 6)
+    )
     model.gradient_steps = 1
     assert model.learn(20)._n_updates == 10
 

@@ -7,11 +7,11 @@ import torch as th
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sb3_aisac.aisac.losses import actor_loss
-from sb3_aisac.aisac.rollout import Collected
-from sb3_aisac.common.behavior import BehaviorRule, behavior_distribution, sample_behavior
+from sb3_aisac.aisac.update import actor_gradient
+from sb3_aisac.behavior.rule import BehaviorRule
+from sb3_aisac.behavior.samples import sample_behavior
 from sb3_aisac.estimators.importance import next_state_ratio
-from tests.helpers import categorical_states
+from tests.helpers import categorical_states, collected_actions
 
 OBJECTIVES = st.sampled_from(["parameter", "output", "norm"])
 SEEDS = st.integers(0, 999)
@@ -19,13 +19,14 @@ SEEDS = st.integers(0, 999)
 
 def one_sample_gradient(logits, q_values, rule, state, action, state_ratio=1.0):
     """The gradient that the actor takes from one collected action, and that action's probability under b."""
-    logits = logits.detach().requires_grad_()
-    states = categorical_states(logits[[state]], q_values[[state]])
-    actions = th.tensor([action])
-    log_b = behavior_distribution(states, rule, None).log_prob(actions).detach()
-    samples = sample_behavior(states, rule, None, 1, stored=(actions, log_b))
-    loss = actor_loss(samples, Collected(None, actions, log_b, th.tensor([state_ratio]), None), n_action_samples=0)
-    return -th.autograd.grad(loss, logits)[0], log_b.exp().item()
+    states = categorical_states(logits[[state]], q_values[[state]], rule=rule)
+    actions, gradient = th.tensor([action]), th.zeros_like(logits)
+    log_b = states.behavior().log_prob(actions).detach()
+    collected = collected_actions(actions, log_b, state_ratio)
+    gradient[state] = actor_gradient(sample_behavior(states, 1, th.randn, collected.draws), collected, n_action_samples=0)[0][
+        0
+    ]
+    return gradient, log_b.exp().item()
 
 
 @pytest.mark.parametrize(
@@ -82,7 +83,7 @@ def test_the_closed_form_is_the_papers_formula_and_a_distribution_for_negative_q
     mdp = RandomMDP(seed)
     logits, q_values = mdp.logits.detach(), mdp.q_values[0] - 5
     assert (q_values < 0).all()
-    probs = behavior_distribution(categorical_states(logits, q_values), BehaviorRule(True, 0.0, objective, raw_q), None).probs
+    probs = categorical_states(logits, q_values, rule=BehaviorRule(True, 0.0, objective, raw_q)).behavior().probs
     for state in range(3):
         target, jacobian = logits[state].softmax(0), th.autograd.functional.jacobian(lambda x: x.softmax(0), logits[state])
         signal = q_values[state] - (0 if raw_q else target @ q_values[state])
@@ -93,7 +94,7 @@ def test_the_closed_form_is_the_papers_formula_and_a_distribution_for_negative_q
 @pytest.mark.parametrize("objective", ["parameter", "output", "norm"])
 def test_a_flat_critic_leaves_the_target(objective):
     logits = th.randn(2, 3)
-    behavior = behavior_distribution(categorical_states(logits, th.zeros(2, 3)), BehaviorRule(objective=objective), None)
+    behavior = categorical_states(logits, th.zeros(2, 3), rule=BehaviorRule(objective=objective)).behavior()
     th.testing.assert_close(behavior.probs, logits.softmax(-1))
 
 
@@ -124,7 +125,18 @@ def test_the_mixture_removes_the_bias_of_an_action_that_the_rule_never_takes():
 @given(SEEDS)
 def test_replayed_states_get_the_exact_gradient_of_the_soft_value(seed):
     mdp = RandomMDP(seed)
-    samples = sample_behavior(categorical_states(mdp.logits, mdp.q_values[0], 0.3), BehaviorRule(), None, 4)
-    (gradient,) = th.autograd.grad(actor_loss(samples, None, 4), mdp.logits)
+    samples = sample_behavior(categorical_states(mdp.logits, mdp.q_values[0], 0.3), 4, th.randn)
+    gradient, _ = actor_gradient(samples, None, 4)
     soft_value = (mdp.logits.softmax(-1) * (mdp.q_values[0] - 0.3 * mdp.logits.log_softmax(-1))).sum(-1).mean()
-    th.testing.assert_close(-gradient, th.autograd.grad(soft_value, mdp.logits)[0])
+    th.testing.assert_close(gradient, th.autograd.grad(soft_value, mdp.logits)[0])
+
+
+@pytest.mark.parametrize("uniform", [True, False])
+def test_discrete_draws_follow_the_density_that_they_report(uniform):
+    states = categorical_states(
+        th.tensor([[1.0, 0.0, -1.0]]).expand(100_000, -1), th.tensor([[0.0, 1.0, 5.0]]).expand(100_000, -1)
+    )
+    draws = states.draw_uniformly(th.randn) if uniform else states.draw(th.randn)
+    chances = th.full((3,), 1 / 3) if uniform else states.behavior().probs[0]
+    th.testing.assert_close(draws.raw_actions[0].bincount() / 100_000, chances, atol=0.005, rtol=0)
+    th.testing.assert_close(draws.behavior_log_probs.exp(), chances[draws.raw_actions])

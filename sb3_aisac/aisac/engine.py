@@ -1,0 +1,80 @@
+"""Running the draw and the update, plain or replayed."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch as th
+
+from sb3_aisac.actions.base import Draws
+from sb3_aisac.aisac.collector import Collected, draw_actions
+from sb3_aisac.aisac.policies import AISACPolicy
+from sb3_aisac.aisac.temperature import FixedTemperature
+from sb3_aisac.aisac.update import Learner, Plan, Report
+from sb3_aisac.compiling.replayer import Replayer
+from sb3_aisac.compiling.watching import Watch
+from sb3_aisac.guards.randomness import RandomStream
+from sb3_aisac.networks.nests import to_tensors
+from sb3_aisac.replay.sampling import Batch
+
+# A build takes about as long as replaying saves on this many draws, or steps of the critic.
+REPAID_AFTER = 15_000
+
+
+class Engine:
+    watch: Watch | None = None
+
+    def __init__(self, device: th.device, history: dict[str, list[float]]) -> None:
+        self.device, self.replayer = device, Replayer(device, history)
+        self.n_draws = self.n_expected_draws = self.n_updates = 0.0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A copy of the model has its own tensors, to which nothing here is bound.
+        return Engine, (self.device, self.replayer.history)
+
+    def follow(self, policy: AISACPolicy, temperature: FixedTemperature, setting: bool | str) -> None:
+        """Bind to the networks, if they are not as they were."""
+        self.replayer.setting = setting
+        optimizers = [*policy.optimizers().values(), *filter(None, [temperature.optimizer])]
+        if self.watch and self.learner.policy is policy and not self.watch.has_changed(optimizers):
+            return
+        self.learner: Learner = Learner(policy, temperature)
+        self.watch = Watch(policy, optimizers)
+        self.replayer.forget()
+        self.replayer.audits = bool(self.watch.custom)
+        self.obstacle = "it has hooks, which a replay would not call" if self.watch.has_hooks else None
+        is_flat = all(descent.is_flat for descent in self.learner.descents.values())
+        self.update_obstacle = self.obstacle or (None if is_flat else "its optimiser is not a plain Adam or AdamW")
+
+    def expect(self, n_draws: float) -> None:
+        """A run is starting that makes this many draws after its warm-up."""
+        self.n_expected_draws = self.n_draws + n_draws
+
+    def _call(self, function: Any, plan: Any, arguments: Any, stream: RandomStream, training: bool, *rest: Any) -> Any:
+        assert self.watch is not None
+        if not self.watch.custom:
+            return self.replayer.call(function, plan, arguments, stream, *rest)
+        with stream.lent(self.device):
+            self.learner.policy.set_training_mode(training)
+            return self.replayer.call(function, plan, arguments, stream, *rest)
+
+    def draw(self, observations: Any, uniform: bool, stream: RandomStream) -> Draws:
+        """As arrays."""
+        self.n_draws += not uniform
+        # The warm-up is too short to repay a build.
+        share = 0 if uniform else max(self.n_expected_draws / self.n_draws, 1) / REPAID_AFTER
+        arguments = (to_tensors(observations, self.device),)
+        tensors = self._call(
+            partial(draw_actions, self.learner.policy), uniform, arguments, stream, False, share, self.obstacle
+        )
+        return Draws(*[tensor.cpu().numpy() for tensor in tensors])
+
+    def update(
+        self, plan: Plan, batch: Batch, collected: Collected | None, numbers: list[float], stream: RandomStream, n_left: int
+    ) -> Report:
+        """:param n_left: the critic steps that the current ``train`` has yet to make"""
+        self.n_updates += plan.n_critic_steps
+        growth = max(self.n_expected_draws / max(self.n_draws, 1), 1 + n_left / self.n_updates)
+        arguments = batch, collected, th.from_numpy(np.array(numbers, dtype=np.float32)).to(self.device)
+        share = growth * plan.n_critic_steps / REPAID_AFTER
+        return self._call(self.learner.update, plan, arguments, stream, True, share, self.update_obstacle)

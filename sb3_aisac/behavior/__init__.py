@@ -1,0 +1,1 @@
+"""The behavior policy: its rule, its head and the head's fit."""

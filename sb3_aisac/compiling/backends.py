@@ -1,0 +1,109 @@
+"""Turning a recording into something fast: a shared library on a CPU, and a CUDA graph on a GPU."""
+
+import hashlib
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch as th
+from platformdirs import user_cache_path
+
+from sb3_aisac.compiling.recording import Recording
+
+BUILD_SCRIPT = Path(__file__).with_name("build_script.py")
+# From a recording's inputs to its outputs.
+Run = Callable[[list[th.Tensor]], list[th.Tensor]]
+
+
+class BuildError(RuntimeError):
+    """This machine cannot compile."""
+
+
+@cache
+def _toolchain(compiler: str) -> bytes:
+    """All that a library depends on besides its recording. The compiler's macros name its version and this CPU's features."""
+    macros = subprocess.run([compiler, "-march=native", "-dM", "-E", "-xc++", "-"], input=b"", capture_output=True, check=True)
+    return b"\n".join([*sorted(macros.stdout.splitlines()), th.__version__.encode(), BUILD_SCRIPT.read_bytes()])
+
+
+class Build:
+    """A library that is in the cache, or that another process is now building."""
+
+    def __init__(self, recording: Recording) -> None:
+        compiler, n_threads = (
+            os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++"),
+            str(th.get_num_threads()),
+        )
+        self.process = None
+        try:
+            digest = hashlib.sha256(_toolchain(compiler) + (n_threads + recording.source).encode()).hexdigest()
+        except (OSError, subprocess.CalledProcessError) as error:
+            raise BuildError(f"the C++ compiler {compiler!r} does not run ({error})") from error
+        self.library = user_cache_path("sb3-aisac") / f"{digest[:32]}.so"
+        if self.library.exists():
+            return
+        try:
+            self.library.parent.mkdir(parents=True, exist_ok=True)
+            self.scratch = tempfile.TemporaryDirectory(dir=self.library.parent, ignore_cleanup_errors=True)
+            source = Path(self.scratch.name, "recording.py")
+            source.write_text(recording.source)
+            with source.with_name("log").open("wb") as log:
+                self.process = subprocess.Popen(
+                    [sys.executable, BUILD_SCRIPT, source, self.library, n_threads],
+                    env=os.environ | {"TORCHINDUCTOR_CACHE_DIR": self.scratch.name},
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                )
+        except OSError as error:
+            raise BuildError(f"nothing can be built in {self.library.parent} ({error})") from error
+
+    def wait(self) -> Run:
+        if self.process is not None:
+            with self.scratch:
+                if self.process.wait():
+                    log = Path(self.scratch.name, "log").read_text(errors="replace").splitlines()
+                    raise BuildError(f"Inductor failed ({next((line for line in log[::-1] if 'rror' in line), log[-1:])})")
+            self.process = None
+        try:
+            return th._C._aoti.AOTIModelContainerRunnerCpu(str(self.library), 1).run
+        except (AttributeError, RuntimeError) as error:
+            raise BuildError(f"this torch cannot load {self.library} ({error})") from error
+
+    def __del__(self) -> None:
+        if self.process is not None:
+            self.process.kill()
+            self.process.wait()
+
+
+def interpret(recording: Recording) -> Run:
+    namespace: dict[str, Any] = {}
+    exec(recording.source, namespace)
+    return th.no_grad()(lambda inputs: namespace["run"](*inputs))
+
+
+def capture(recording: Recording, given: list[th.Tensor]) -> Run:
+    """:param given: the arguments and noises of one call"""
+    run, graph, device = interpret(recording), th.cuda.CUDAGraph(), given[0].device
+    slots = [tensor.clone() for tensor in given]
+    with th.cuda.device(device):
+        stream = th.cuda.Stream()
+        stream.wait_stream(th.cuda.current_stream())
+        # cuBLAS and cuDNN set themselves up on a stream's first call, which a capture must not hold.
+        with th.cuda.stream(stream):
+            run([*slots, *(tensor.clone() for tensor in recording.held)])
+        with th.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+            outputs = run([*slots, *recording.held])
+
+    def replay(inputs: list[th.Tensor]) -> list[th.Tensor]:
+        for slot, tensor in zip(slots, inputs, strict=False):
+            slot.copy_(tensor)
+        graph.replay()
+        return [output.clone() for output in outputs]
+
+    return replay

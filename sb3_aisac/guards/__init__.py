@@ -1,0 +1,1 @@
+"""What keeps a run valid: checked arguments, finite data, rollback and its own random numbers."""

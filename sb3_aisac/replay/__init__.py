@@ -1,0 +1,1 @@
+"""The replay buffer, and the density columns beside it."""

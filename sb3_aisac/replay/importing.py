@@ -1,0 +1,54 @@
+"""Taking over a replay buffer from a file or from another algorithm."""
+
+from typing import Any
+
+from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
+from stable_baselines3.her import HerReplayBuffer
+
+from sb3_aisac.guards.finite import find_non_finite, named_arrays
+from sb3_aisac.replay.buffer import MultiStepDictReplayBuffer, MultiStepReplayBuffer
+from sb3_aisac.replay.densities import COLUMNS, add_columns
+
+# These store their rows alike, so the rows of one can serve another.
+STOCK_BUFFERS = (ReplayBuffer, DictReplayBuffer, NStepReplayBuffer, MultiStepReplayBuffer, MultiStepDictReplayBuffer)
+
+
+def _refuse(reason: str) -> ValueError:
+    return ValueError(f"The replay buffer does not fit the model: {reason}.")
+
+
+def import_buffer(buffer: ReplayBuffer, wanted_class: type[ReplayBuffer], model: Any) -> ReplayBuffer:
+    """Check a buffer, and return one with its arrays that samples as the model's arguments say."""
+    # A model loaded without an env remembers its number of envs, so that check holds for it too.
+    for name in ("observation_space", "action_space", "n_envs"):
+        if getattr(buffer, name) != getattr(model, name):
+            label = name.replace("n_envs", "number of envs").replace("_", " ")
+            raise _refuse(f"its {label} is {getattr(buffer, name)}, not {getattr(model, name)}")
+    for column in ("observations", "next_observations", "actions", "rewards"):
+        for name, array in named_arrays(column, getattr(buffer, column, ())):
+            if found := find_non_finite(f"value in {name}", array[: buffer.size()]):
+                raise ValueError(f"The replay buffer holds a {found[0]} at row {found[1]}.")
+    if wanted_class not in STOCK_BUFFERS and not isinstance(buffer, wanted_class):
+        raise _refuse(f"it is a {type(buffer).__name__}, not a {wanted_class.__name__}")
+    if wanted_class in STOCK_BUFFERS and type(buffer) in STOCK_BUFFERS:
+        buffer = _convert(buffer, wanted_class, model)
+    if isinstance(buffer, HerReplayBuffer):
+        if model.env is None:
+            raise ValueError("A HerReplayBuffer needs an env: pass one when you load the model.")
+        buffer.env = model.env
+    buffer.device = model.device
+    return buffer
+
+
+def _convert(buffer: ReplayBuffer, new_class: type[ReplayBuffer], model: Any) -> ReplayBuffer:
+    if new_class is NStepReplayBuffer and buffer.optimize_memory_usage:
+        raise _refuse("n_steps cannot be used with optimize_memory_usage")
+    converted = new_class.__new__(new_class)
+    vars(converted).update(vars(buffer))
+    if isinstance(converted, NStepReplayBuffer | MultiStepReplayBuffer):
+        converted.n_steps, converted.gamma = model.replay_buffer_kwargs.get("n_steps", model.n_steps), model.gamma
+    if isinstance(converted, MultiStepReplayBuffer) and not isinstance(buffer, MultiStepReplayBuffer):
+        converted.link_rows()
+        if not hasattr(converted, COLUMNS[0]):
+            add_columns(converted)
+    return converted

@@ -1,0 +1,1 @@
+"""Atomic files, their formats and their migrations."""

@@ -1,0 +1,44 @@
+"""Opening the files of earlier releases. Their pickles name classes by where they were then."""
+
+import base64
+import io
+import pickle
+from types import SimpleNamespace
+from typing import Any
+
+import torch as th
+from stable_baselines3.common.utils import get_device
+
+MOVED_MODULES = {
+    "sb3_aisac.aisac.normalization": "sb3_aisac.networks.normalization",
+    "sb3_aisac.common.behavior": "sb3_aisac.behavior.rule",
+    "sb3_aisac.common.buffers": "sb3_aisac.replay.buffer",
+}
+
+
+class Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == ("sb3_aisac.common.buffers", "_blank_buffer"):
+            # Format 1 saved another's buffer as a subclass, of which only the density columns remain.
+            return object.__new__
+        return super().find_class(MOVED_MODULES.get(module, module), name)
+
+
+def moved_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Those of a checkpoint's attributes that SB3's own unpickling would not find."""
+    pickles = {
+        name: base64.b64decode(value[":serialized:"])
+        for name, value in attributes.items()
+        if isinstance(value, dict) and ":serialized:" in value
+    }
+    moved = {name: data for name, data in pickles.items() if any(module.encode() in data for module in MOVED_MODULES)}
+    return {name: Unpickler(io.BytesIO(data)).load() for name, data in moved.items()}
+
+
+def read_module(module_class: Any, path: str, device: th.device | str) -> Any:
+    """A policy or an actor that was saved alone."""
+    reader = SimpleNamespace(__name__="pickle", Unpickler=Unpickler, load=pickle.load)
+    saved = th.load(path, get_device(device), reader, weights_only=False)
+    module = module_class(**saved["data"])
+    module.load_state_dict(saved["state_dict"])
+    return module.to(get_device(device))

@@ -1,0 +1,122 @@
+"""
+Files that a release saved must open, whole, in every later one.
+
+When the format changes, run ``python -m tests.saving.test_saved_formats`` to add a folder. Never rewrite an old one.
+"""
+
+import numpy as np
+import pytest
+import torch as th
+from gymnasium import spaces
+from stable_baselines3 import HerReplayBuffer
+from stable_baselines3.common.envs import BitFlippingEnv
+
+from sb3_aisac import AISAC, ActiveSAC, ActiveTD3, ActiveTQC
+from sb3_aisac.diagnostics.inspection import behavior_owner
+from sb3_aisac.guards.snapshots import torch_state
+from sb3_aisac.saving.files import FORMAT_VERSION
+from tests.helpers import ROOT, SpaceEnv, small
+
+DATA = ROOT / "tests/data"
+IMAGE = spaces.Box(0, 255, (1, 36, 36), np.uint8)
+PARTS = spaces.Dict(position=spaces.Box(-50, 90, (2,)), gear=spaces.Discrete(3))
+SMALL_CNN = {"net_arch": [8], "features_extractor_kwargs": {"features_dim": 4}}
+CASES = {
+    "aisac": (AISAC, lambda: "Pendulum-v1", {}),
+    "discrete": (AISAC, lambda: "CartPole-v1", {}),
+    "her": (
+        AISAC,
+        lambda: BitFlippingEnv(3, continuous=True, max_steps=3),
+        {"policy": "MultiInputPolicy", "replay_buffer_class": HerReplayBuffer},
+    ),
+    "dict": (AISAC, lambda: SpaceEnv(PARTS), {"policy": "MultiInputPolicy", "ent_coef": 0.1}),
+    "cnn": (
+        AISAC,
+        lambda: SpaceEnv(IMAGE),
+        {
+            "policy": "CnnPolicy",
+            "policy_kwargs": SMALL_CNN | {"share_features_extractor": True, "optimizer_kwargs": {"eps": 1e-6}},
+        },
+    ),
+    "active_sac": (ActiveSAC, lambda: "Pendulum-v1", {}),
+    "active_td3": (ActiveTD3, lambda: "Pendulum-v1", {}),
+    "active_tqc": (ActiveTQC, lambda: "Pendulum-v1", {}),
+}
+# The cases whose policy and actor are also saved alone.
+ALONE = ["aisac", "discrete", "dict"]
+
+
+def build(name):
+    algorithm, make_env, kwargs = CASES[name]
+    return small(make_env(), algorithm, buffer_size=32, **kwargs)
+
+
+def first_observations(buffer):
+    stored = buffer.observations
+    return {key: rows[:5, 0] for key, rows in stored.items()} if isinstance(stored, dict) else stored[:5, 0]
+
+
+def fingerprint(model):
+    """Numbers that depend on the networks, the statistics, the optimisers and the buffer."""
+    buffer, owner = model.replay_buffer, behavior_owner(model)
+    observations = first_observations(buffer)
+    tensors = model.policy.obs_to_tensor(observations)[0]
+    with th.no_grad():
+        values = {
+            "actions": model.predict(observations, deterministic=True)[0],
+            "baseline": owner.states(tensors).baseline().numpy(),
+            "target_q": model.critic_target(tensors, th.tensor(buffer.actions[:5, 0]))[0].numpy(),
+        }
+        if owner.behavior_head is not None:
+            values["behavior"] = owner.states(tensors).behavior().mean.numpy()
+    for name, state_dict in torch_state(model)[0].items():
+        if name.endswith("optimizer"):
+            values[name] = sum(float(state["exp_avg"].abs().sum()) for state in state_dict["state"].values())
+    columns = ("rewards", "raw_actions", "behavior_log_probs", "importance_ratios", "continues")
+    return values | {name: getattr(buffer, name) for name in columns if hasattr(buffer, name)}
+
+
+def load(version, name):
+    folder = DATA / f"format_{version}"
+    model = CASES[name][0].load(folder / name, build(name).env, device="cpu")
+    model.load_replay_buffer(folder / name, truncate_last_traj=False)
+    return model, np.load(folder / f"{name}.npz")
+
+
+every_version = pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+
+
+@every_version
+@pytest.mark.parametrize("name", CASES)
+def test_saved_files_open_whole_and_train_on(version, name):
+    model, saved = load(version, name)
+    found = fingerprint(model)
+    for key, expected in saved.items():
+        np.testing.assert_allclose(found[key], expected, rtol=1e-4, atol=1e-5, err_msg=key)
+    assert model.learn(4, reset_num_timesteps=False)._n_updates == 16
+
+
+@every_version
+@pytest.mark.parametrize("name", ALONE)
+@pytest.mark.parametrize("part", ["policy", "actor"])
+def test_a_policy_or_actor_saved_alone_opens_whole(version, name, part):
+    model, saved = load(version, name)
+    original = getattr(model, part)
+    loaded = type(original).load(DATA / f"format_{version}/{name}.{part}.pt", device="cpu")
+    actions = loaded.predict(first_observations(model.replay_buffer), deterministic=True)[0]
+    np.testing.assert_allclose(actions, saved["actions"], rtol=1e-4, atol=1e-5)
+    th.testing.assert_close(loaded.state_dict(), original.state_dict(), rtol=0, atol=0)
+
+
+if __name__ == "__main__":
+    folder = DATA / f"format_{FORMAT_VERSION}"
+    folder.mkdir(exist_ok=True)
+    for name in CASES:
+        path = folder / name
+        if not path.with_suffix(".zip").exists():
+            model = build(name).learn(20)
+            model.save(path)
+            model.save_replay_buffer(path)
+            np.savez(f"{path}.npz", **fingerprint(model))
+        for part in ("policy", "actor") if name in ALONE else ():
+            getattr(load(FORMAT_VERSION, name)[0], part).save(f"{path}.{part}.pt")
