@@ -25,7 +25,7 @@ def installed(tmp_path_factory):
     # The dependencies come from this environment. A plain path does not run its .pth files, so the checkout stays out.
     (site_packages,) = folder.glob("venv/lib/*/site-packages")
     (site_packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    environment = os.environ | {"PATH": f"{executable.parent}{os.pathsep}{os.environ['PATH']}"}
+    environment = os.environ | {"PATH": f"{executable.parent}{os.pathsep}{os.environ['PATH']}", "PYTHONPATH": ""}
     return lambda *arguments, **variables: python(*arguments, executable=executable, env=environment | variables)
 
 
