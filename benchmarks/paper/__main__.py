@@ -9,7 +9,7 @@ from benchmarks.paper.scales import SCALES
 from benchmarks.paper.stages import STAGES
 from sb3_aisac import register
 from sb3_aisac.study import command
-from sb3_aisac.study.plan import StudyError
+from sb3_aisac.study.errors import StudyError
 
 
 def make_parser() -> argparse.ArgumentParser:

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sb3_aisac.study.results import CSV_NAME, Groups, Result, group, read_results, stack
+from sb3_aisac.study.results import Groups, Result, group, stack
+from sb3_aisac.study.results_file import CSV_NAME, read_results
 
 Runs = list[Result]
 

@@ -11,7 +11,7 @@ from scipy.signal import savgol_filter
 from benchmarks.paper.measures import Runs, behavior_returns, load, mean_return
 from benchmarks.paper.stages import ARMS, CRITICS, PARENTS, by_rate
 from sb3_aisac.study import statistics
-from sb3_aisac.study.report import draw_curve
+from sb3_aisac.study.figures import draw_curve
 from sb3_aisac.study.results import Groups, stack
 
 FIGURE_NAMES = {"InvertedPendulum-v5": "figure_1.png", "HalfCheetah-v5": "figure_2.png"}

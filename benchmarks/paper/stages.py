@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.paper.measures import Runs, load, mean_return
 from benchmarks.paper.scales import Budget, Scale, Task
-from sb3_aisac.study.plan import StudyError
+from sb3_aisac.study.errors import StudyError
 from sb3_aisac.zoo.registration import HYPERPARAMS
 
 ARMS = {"active": "active", "on-policy": "target"}

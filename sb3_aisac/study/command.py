@@ -1,18 +1,27 @@
 """Train several algorithms on several envs and seeds through rl-zoo3, and compare them."""
 
 import argparse
-import importlib
 import os
+import signal
 import sys
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from tqdm import tqdm
 
-from sb3_aisac.study.launch import run_locally, run_on_slurm, slurm_executor
-from sb3_aisac.study.plan import Arm, Run, StudyError, parse_pairs, parse_variant, plan_runs
+from sb3_aisac.study.arms import Arm, parse_pairs, parse_variant
+from sb3_aisac.study.errors import StudyError
+from sb3_aisac.study.folder import collect_results, locked, pending_runs
+from sb3_aisac.study.launch import run_locally
+from sb3_aisac.study.plan import Run, plan_runs
 from sb3_aisac.study.report import write_report
-from sb3_aisac.study.results import CSV_NAME, check_compatible, collect_results, write_results
+from sb3_aisac.study.results_file import CSV_NAME, add_results, read_results
+from sb3_aisac.study.slurm import run_on_slurm, slurm_executor
+
+MAX_SEEDS = 1000
+# NumPy's limit.
+LAST_SEED = 2**32 - 1
 
 
 def positive(text: str) -> int:
@@ -27,7 +36,7 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--algos", nargs="+", default=[], help="zoo algorithms, with their zoo hyperparameters")
     add("--variant", nargs="+", action="append", default=[], metavar="WORD", help="LABEL ALGO [FILE.yml] [key:value ...]")
-    add("--envs", nargs="+", required=True)
+    add("--envs", nargs="+", required=True, help="ids, as Env-v0 or module:Env-v0")
     add("--seeds", type=positive, default=5, help="how many seeds (default: 5)")
     add("--first-seed", type=int, default=0, help="to tune and to report on different seeds (default: 0)")
     add("--n-timesteps", type=positive, required=True)
@@ -47,62 +56,84 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def plan(args: argparse.Namespace) -> list[Run]:
-    for module in args.imports:
-        try:
-            importlib.import_module(module)
-        except ImportError as error:
-            raise StudyError(f"Cannot import {module!r}: {error}") from error
     arms = [Arm(algo, algo, None, {}) for algo in args.algos] + [parse_variant(words) for words in args.variant]
     eval_freq = args.eval_freq or max(args.n_timesteps // 10, 1)
+    seeds = range(args.first_seed, args.first_seed + args.seeds)
     for failed, message in (
         (not arms, "Give --algos or --variant."),
         (eval_freq > args.n_timesteps, "--eval-freq is above --n-timesteps, so nothing would be evaluated."),
-        (args.first_seed < 0, "--first-seed must be at least 0."),
+        (args.seeds > MAX_SEEDS, f"--seeds is how many seeds to run, at most {MAX_SEEDS}. To choose them, use --first-seed."),
+        (seeds[0] < 0 or seeds[-1] > LAST_SEED, f"--first-seed must keep every seed between 0 and {LAST_SEED}."),
     ):
         if failed:
             raise StudyError(message)
-    return plan_runs(
-        arms,
-        args.envs,
-        range(args.first_seed, args.first_seed + args.seeds),
-        args.diagnostics,
-        n_timesteps=args.n_timesteps,
-        eval_freq=eval_freq,
-        eval_episodes=args.eval_episodes,
-        device=args.device,
-        imports=args.imports,
-    )
+    protocol = {"n_timesteps": args.n_timesteps, "eval_freq": eval_freq, "eval_episodes": args.eval_episodes}
+    return plan_runs(arms, args.envs, seeds, args.imports, args.diagnostics, device=args.device, **protocol)
+
+
+class Stopped(BaseException):
+    """Its argument is the signal."""
+
+
+@contextmanager
+def exiting_on_signals() -> Iterator[None]:
+    """Ctrl-C and SIGTERM unwind the block, which stops the workers, and then exit with one line."""
+
+    def stop(number: int, frame: object) -> None:
+        # A second signal must not cut the clean-up short.
+        for each in previous:
+            signal.signal(each, signal.SIG_IGN)
+        raise Stopped(signal.Signals(number))
+
+    previous = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    except Stopped as stopped:
+        (received,) = stopped.args
+        print(f"Stopped by {received.name}. Finished runs are kept, and the same command runs the rest.", file=sys.stderr)
+        sys.exit(128 + received)
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _record(run: Run, out: Path) -> None:
+    try:
+        add_results(read_results(run.folder(out) / CSV_NAME), out / CSV_NAME)
+    except (StudyError, OSError) as error:
+        # The user may be editing the file. The run is safe in its folder, and the others need not stop.
+        tqdm.write(str(error), file=sys.stderr)
+
+
+def run_study(args: argparse.Namespace) -> None:
+    runs, out = plan(args), args.out.resolve()
+    slurm = None if args.slurm is None else slurm_executor(out, parse_pairs(args.slurm, "--slurm"))
+    with locked(out):
+        pending, n_failed = pending_runs(runs, collect_results(out), out), 0
+        outcomes = run_on_slurm(pending, out, slurm) if slurm and pending else run_locally(pending, out, args.jobs)
+        progress = tqdm(outcomes, total=len(runs), initial=len(runs) - len(pending), unit="run", disable=None, leave=False)
+        with closing(outcomes), progress:
+            for run, failure in progress:
+                if failure is None:
+                    _record(run, out)
+                else:
+                    n_failed += 1
+                    tqdm.write(f"FAILED {run.label} on {run.env}, seed {run.seed}: {failure}", file=sys.stderr)
+        if results := collect_results(out):
+            add_results(results, out / CSV_NAME)
+            print(write_report(read_results(out / CSV_NAME), out))
+    if n_failed:
+        sys.exit(f"{n_failed} of {len(runs)} runs failed. The same command tries them again.")
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = make_parser()
     args = parser.parse_args(arguments)
-    out = args.out.resolve()
     try:
-        runs, results = plan(args), collect_results(out)
-        check_compatible(runs, results)
-        slurm = None if args.slurm is None else slurm_executor(out, parse_pairs(args.slurm, "--slurm"))
-        finished = {result.key for result in results}
-        pending = [run for run in runs if run.key not in finished]
-        if taken := [run.folder(out) for run in pending if run.folder(out).exists()]:
-            raise StudyError(f"{taken[0]} holds a run that this study did not make. Use another --out.")
-    except StudyError as error:
-        parser.error(str(error))
-
-    n_failed = 0
-    outcomes = run_on_slurm(pending, out, slurm) if slurm and pending else run_locally(pending, out, args.jobs)
-    with closing(outcomes):
-        for run, failure in tqdm(outcomes, total=len(runs), initial=len(runs) - len(pending), unit="run"):
-            if failure is None:
-                write_results(collect_results(out), out / CSV_NAME)
-            else:
-                n_failed += 1
-                tqdm.write(f"FAILED {run.label} on {run.env}, seed {run.seed}: {failure}", file=sys.stderr)
-    if results := collect_results(out):
-        write_results(results, out / CSV_NAME)
-        print(write_report(results, out))
-    if n_failed:
-        sys.exit(f"{n_failed} of {len(runs)} runs failed. The same command tries them again.")
+        with exiting_on_signals():
+            run_study(args)
+    except (StudyError, OSError) as error:
+        parser.exit(2, f"{parser.prog}: error: {error}\n")
 
 
 if __name__ == "__main__":

@@ -3,54 +3,46 @@
 import argparse
 from pathlib import Path
 
-import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-
-from sb3_aisac.study import statistics, tables
-from sb3_aisac.study.plan import StudyError
-from sb3_aisac.study.results import CSV_NAME, Groups, Result, group, read_results, stack
+from sb3_aisac.study import tables
+from sb3_aisac.study.comparable import by_length, by_machine
+from sb3_aisac.study.errors import StudyError
+from sb3_aisac.study.figures import save_curves
+from sb3_aisac.study.results import Result, group
+from sb3_aisac.study.results_file import CSV_NAME, read_results
 
 
-def draw_curve(ax: Axes, x: np.ndarray, by_seed: np.ndarray, label: str, color: str) -> Line2D:
-    """The mean over seeds, in its 95% interval."""
-    value, low, high = np.array([statistics.mean(column) for column in by_seed.T]).T
-    (line,) = ax.plot(x, value, color=color, label=f"{label} (n={len(by_seed)})".replace("_", " "))
-    ax.fill_between(x, low, high, color=color, alpha=0.2, linewidth=0)
-    return line
-
-
-def _save_curves(groups: Groups, labels: list[str], x_name: str, x_label: str, path: Path) -> None:
-    figure = Figure(figsize=(4.8 * len(groups), 3.6), layout="constrained")
-    for ax, (env, by_label) in zip(figure.subplots(1, len(groups), squeeze=False)[0], groups.items(), strict=True):
-        for label, runs in by_label.items():
-            # Seeds share their evaluation steps but not their times, so each evaluation stands at its mean time.
-            draw_curve(ax, stack(runs, x_name).mean(0), stack(runs, "returns"), label, f"C{labels.index(label)}")
-        ax.set(title=env, xlabel=x_label, ylabel="return")
-        ax.legend(fontsize="x-small")
-    figure.savefig(path, dpi=110)
+def report_text(results: list[Result]) -> str:
+    machines = by_machine(results)
+    parts = [
+        "# Study report",
+        "Returns are the deterministic policy's at the last evaluation. Brackets and bands are 95% bootstrap "
+        "intervals over seeds, which are too narrow when seeds are few. Compare figures only within a section.",
+        "![Return against steps](steps.png)",
+        "![Return against training time](time.png)" if machines else "",
+    ]
+    if n_unknown := sum(not result.machine for result in results):
+        parts.append(f"Times are left out for the {n_unknown} of {len(results)} runs whose machine is not recorded.")
+    for length, groups in by_length(results).items():
+        sections = (tables.final_returns, tables.race_to_baseline, tables.interquartile_means, tables.improvements)
+        parts += [f"## After {length} steps", *(section(groups) for section in sections)]
+    for machine, runs in machines.items():
+        parts += [f"## Time on {tables.literal(machine)}", tables.times(group(runs))]
+    parts += ["## Versions", "\n".join(sorted({f"- {tables.literal(result.versions)}" for result in results}))]
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def write_report(results: list[Result], out: Path) -> str:
-    """Write the two figures and report.md, and return the report's text."""
-    groups, labels = group(results), sorted({result.label for result in results})
-    _save_curves(groups, labels, "steps", "env steps", out / "steps.png")
-    _save_curves(groups, labels, "seconds", "seconds of training", out / "time.png")
-    sections = [
-        "# Study report",
-        "Returns are the deterministic policy's at the last evaluation. Brackets and bands are 95% bootstrap "
-        "intervals over seeds, which are too narrow when seeds are few.",
-        tables.final_returns(groups),
-        tables.race_to_baseline(groups),
-        tables.returns_at_equal_time(groups),
-        tables.interquartile_means(groups),
-        tables.improvements(groups),
-        "![Return against steps](steps.png)",
-        "![Return against training time](time.png)",
-        "\n".join(sorted({f"- {result.hardware}; {result.versions}" for result in results})),
-    ]
-    text = "\n\n".join(filter(None, sections)) + "\n"
+    """Write the figures and report.md, and return the report's text."""
+    labels = sorted({result.label for result in results})
+    save_curves(group(results), labels, "steps", "env steps", out / "steps.png")
+    timed = {
+        f"{task}\n{machine}": by_label
+        for machine, runs in by_machine(results).items()
+        for task, by_label in group(runs).items()
+    }
+    if timed:
+        save_curves(timed, labels, "seconds", "seconds of training", out / "time.png")
+    text = report_text(results)
     (out / "report.md").write_text(text, encoding="utf-8")
     return text
 
@@ -60,12 +52,11 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="the folder that holds results.csv")
     folder = parser.parse_args().folder
     try:
-        results = read_results(folder / CSV_NAME)
-    except (StudyError, OSError, UnicodeDecodeError) as error:
-        parser.error(str(error))
-    if not results:
-        parser.error(f"{folder / CSV_NAME} lists no run.")
-    print(write_report(results, folder))
+        if not (results := read_results(folder / CSV_NAME)):
+            raise StudyError(f"{folder / CSV_NAME} lists no run.")
+        print(write_report(results, folder))
+    except (StudyError, OSError) as error:
+        parser.exit(2, f"{parser.prog}: error: {error}\n")
 
 
 if __name__ == "__main__":

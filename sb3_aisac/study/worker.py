@@ -2,13 +2,11 @@
 
 import argparse
 import importlib
-import json
 import os
-import pickle
-import platform
 import sys
 import time
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,8 +21,10 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_aisac import AISAC, gradient_variance
 from sb3_aisac.diagnostics.critic import critic_error
-from sb3_aisac.study.plan import Run, versions
-from sb3_aisac.study.results import CSV_NAME, Result, write_results
+from sb3_aisac.study.plan import Run
+from sb3_aisac.study.provenance import hardware, machine, versions
+from sb3_aisac.study.results import Result
+from sb3_aisac.study.results_file import CSV_NAME, add_results
 from sb3_aisac.zoo.registration import register
 
 
@@ -37,6 +37,7 @@ class TimedEvaluation(CallbackList):
         self.diagnose: Callable[[], dict[str, float]] = dict
         self.diagnostics: list[dict[str, float]] = []
         self.seconds: list[float] = []
+        self.updates: list[int] = []
         self.behavior_returns: list[float] = []
         self.episode_returns: list[float] = []
 
@@ -50,6 +51,7 @@ class TimedEvaluation(CallbackList):
         keep_going = super()._on_step()
         if len(self.evaluation.evaluations_timesteps) > len(self.seconds):
             self.seconds.append(stopped - self.start)
+            self.updates.append(self.model._n_updates)
             self.behavior_returns.append(float(np.mean(self.episode_returns or np.nan)))
             self.episode_returns = []
             self.diagnostics.append(self.diagnose())
@@ -65,13 +67,6 @@ def diagnose(model: AISAC, env: VecEnv) -> dict[str, float]:
         "variance_reduction": variance.reduction.mean if variance else np.nan,
         "critic_error": critic_error(model, env, seed=model.num_timesteps),
     }
-
-
-def hardware(device: th.device) -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
-    cpu = next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), platform.machine())
-    return f"{cpu}, 1 thread" + (f", {th.cuda.get_device_name(device)}" if device.type == "cuda" else "")
 
 
 def train(run: Run, scratch: Path, destination: Path) -> None:
@@ -91,7 +86,9 @@ def train(run: Run, scratch: Path, destination: Path) -> None:
         run.env,
         str(scratch),
         n_eval_episodes=run.eval_episodes,
-        hyperparams=pickle.loads(pickle.dumps(run.hyperparams)),
+        hyperparams=deepcopy(run.hyperparams),
+        # The zoo gives an entry's env_kwargs to the training env alone.
+        eval_env_kwargs=deepcopy(run.hyperparams.get("env_kwargs")),
         config=str(config),
         device=run.device,
         log_interval=-1,
@@ -106,27 +103,28 @@ def train(run: Run, scratch: Path, destination: Path) -> None:
         assert isinstance(model, AISAC)
         timed.diagnose = partial(diagnose, model, manager.create_envs(2, eval_env=True, no_log=True))
     manager.learn(model)
-    # The zoo treats Ctrl-C as a normal end.
+    # A callback can end training early, and the zoo takes that for a normal end.
     if model.num_timesteps < run.n_timesteps:
         sys.exit(f"Stopped at step {model.num_timesteps} of {run.n_timesteps}.")
+    if not timed.seconds:
+        sys.exit("The algorithm never called the evaluation.")
     manager.save_trained_model(model)
 
     curves = (
         evaluation.evaluations_timesteps,
         timed.seconds,
+        timed.updates,
         np.mean(evaluation.evaluations_results, 1),
         timed.behavior_returns,
     )
     # An algorithm that collects in long rollouts overshoots, and must not be credited with those steps.
     n_kept = max(int(np.searchsorted(evaluation.evaluations_timesteps, run.n_timesteps, side="right")), 1)
-    steps, seconds, returns, behavior_returns = (np.array(curve)[:n_kept] for curve in curves)
+    steps, seconds, updates, returns, behavior_returns = (np.array(curve)[:n_kept] for curve in curves)
     diagnostics = {name: np.array([row[name] for row in timed.diagnostics[:n_kept]]) for name in timed.diagnostics[0]}
-    described = hardware(model.device), versions(), json.dumps(run.settings())
-    result = Result(*run.key, steps, seconds, returns, behavior_returns, *described, diagnostics)
-    write_results([result], Path(manager.save_path) / CSV_NAME)
+    measured = steps, seconds, updates, returns, behavior_returns
+    result = Result(
+        run.label, run.env, run.seed, *measured, machine(), hardware(model.device), versions(), run.settings(), diagnostics
+    )
+    add_results([result], Path(manager.save_path) / CSV_NAME)
     destination.parent.mkdir(parents=True, exist_ok=True)
     os.rename(manager.save_path, destination)
-
-
-if __name__ == "__main__":
-    train(*pickle.load(sys.stdin.buffer))

@@ -1,4 +1,3 @@
-import json
 import shutil
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from benchmarks.paper.claims import Claim
 from benchmarks.paper.plots import smooth
 from benchmarks.paper.scales import FULL, SCALES, Budget, Scale, Task
 from sb3_aisac import register
-from sb3_aisac.study import command, launch, worker
+from sb3_aisac.study import command, worker
 from sb3_aisac.study.results import Result
 from tests.helpers import ROOT
 
@@ -23,16 +22,18 @@ PUBLISHED = ROOT / "benchmarks/results/paper"
 
 def run_with(returns):
     curve = np.array(returns, dtype=float)
-    return Result("label", "env", 0, curve, curve, curve, curve, "", "", "{}")
+    return Result("label", "env", 0, np.arange(len(curve)), *[curve] * 4, "", "", "", {})
 
 
 def test_the_whole_pipeline_at_a_tiny_scale(monkeypatch, capsys):
     trained = []
 
-    def in_this_process(run, out):
-        trained.append(run)
-        (scratch := Path(f"scratch{len(trained)}")).mkdir()
-        worker.train(run, scratch, run.folder(out))
+    def in_this_process(runs, out, n_jobs):
+        for run in runs:
+            trained.append(run)
+            (scratch := Path(f"scratch{len(trained)}")).mkdir()
+            worker.train(run, scratch, run.folder(out))
+            yield run, None
 
     # The same file with iterations of 80 steps, and parents that start in time.
     for name, changes in (("PAPER_CONFIG", {"250": "10", "steps: 100": "steps: 5"}), ("PARENTS_CONFIG", {"500": "10"})):
@@ -43,7 +44,7 @@ def test_the_whole_pipeline_at_a_tiny_scale(monkeypatch, capsys):
         monkeypatch.setattr(stages, name, Path(f"{name}.yml"))
     task = Task("InvertedPendulum-v5", 1, Budget(160, 2, 2), 1, 1, *[Budget(20, 1, 1)] * 3)
     monkeypatch.setitem(SCALES, "tiny", Scale((1e-4, 1e-1), (task,)))
-    monkeypatch.setattr(launch, "execute", in_this_process)
+    monkeypatch.setattr(command, "run_locally", in_this_process)
     arguments = ["train", "--scale", "tiny", "--out", "my runs", "--jobs", "1"]
 
     with pytest.raises(SystemExit):
@@ -57,7 +58,7 @@ def test_the_whole_pipeline_at_a_tiny_scale(monkeypatch, capsys):
     tuning, figures = (measures.load(out / stage)[task.env] for stage in ("tuning", "figures"))
     for label, runs in figures.items():
         arm, critic = label.split(".")
-        settings = json.loads(runs[0].settings)
+        settings = runs[0].settings
         scores = {rate: tuning[f"{arm}={rate}"][0].returns.mean() for rate in (1e-4, 1e-1)}
         assert scores[settings["actor_learning_rate"]] == max(scores.values())
         assert (settings["critic_data"], settings["behavior"] == "target") == (critic, arm == "on-policy")

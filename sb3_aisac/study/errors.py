@@ -1,0 +1,2 @@
+class StudyError(ValueError):
+    """A mistake in a study's arguments or files. The commands print it with no traceback."""
