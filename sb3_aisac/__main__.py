@@ -2,6 +2,7 @@
 
 import argparse
 import runpy
+import signal
 import sys
 
 from sb3_aisac import register
@@ -19,8 +20,11 @@ def main() -> None:
     parser.add_argument("command", choices=COMMANDS)
     command = parser.parse_args(sys.argv[1:2]).command
     del sys.argv[1]
-    register()
-    runpy.run_module(COMMANDS[command], run_name="__main__")
+    try:
+        register()
+        runpy.run_module(COMMANDS[command], run_name="__main__")
+    except KeyboardInterrupt:
+        parser.exit(128 + signal.SIGINT, "Stopped by SIGINT.\n")
 
 
 if __name__ == "__main__":

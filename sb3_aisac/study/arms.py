@@ -61,7 +61,7 @@ def parse_variant(words: list[str]) -> Arm:
     if len(words) < 2 or not re.fullmatch(r"\w[\w.+=-]*", words[0]):
         raise StudyError(f"--variant takes a label of letters, digits and _.+=- and then an algorithm, got {words}.")
     label, algo, *pairs = words
-    config = pairs.pop(0) if pairs and pairs[0].endswith((".yml", ".yaml")) else None
+    config = pairs.pop(0) if pairs and pairs[0].lower().endswith((".yml", ".yaml")) else None
     return Arm(label, algo, config, parse_pairs(pairs, f"--variant {label}"))
 
 

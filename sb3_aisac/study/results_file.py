@@ -77,7 +77,7 @@ def _result(name: str, rows: pd.DataFrame) -> Result:
     if not last["settings"]:
         raise StudyError(
             f"The last row of {name}, which holds its settings, is missing after line {last.name}. "
-            "Restore it, or delete all of that run's rows."
+            "Check the spelling on that line, restore the row, or delete all of that run's rows."
         )
     curves: dict[str, Any] = {name: numbers[name].to_numpy()[order] for name in (*CURVES, *DIAGNOSTICS)}
     diagnostics = {name: curves.pop(name) for name in DIAGNOSTICS}
@@ -94,7 +94,7 @@ def _results(rows: pd.DataFrame) -> list[Result]:
         return []
     required, counts = rows[REQUIRED].stack(), rows[["seed", "steps"]].stack()
     refuse_cells(required[required == ""], "but every evaluation needs it. Fill it in, or clear the whole row")
-    refuse_cells(counts[~counts.str.fullmatch(r"\d+(\.00?)?")], "but must be a whole number with no separator")
+    refuse_cells(counts[~counts.str.fullmatch(r"\d+(\.00?|[eE]\+?\d+)?")], "but must be a whole number with no separator")
     runs = rows.groupby(["label", "env", rows["seed"].astype(float).to_numpy()])
     results = [_result(f"{label} on {env}, seed {seed:.0f}", run) for (label, env, seed), run in runs]
     first_seeds: dict[tuple[str, str], Result] = {}

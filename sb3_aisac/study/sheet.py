@@ -50,6 +50,7 @@ def refuse_cells(cells: pd.Series, problem: str) -> None:
 
 def with_decimal_points(numbers: pd.DataFrame, separator: str) -> pd.DataFrame:
     """Semicolons go with decimal commas, and other separators with points, unless the numbers prove otherwise."""
+    numbers = numbers.replace("\N{MINUS SIGN}", "-", regex=True)
     cells = numbers.stack()
     refuse_cells(cells[~cells.str.fullmatch(_NUMBER)], "which is not a plain number. Save it with no number format")
     usual, other = ",." if separator == ";" else ".,"

@@ -75,6 +75,12 @@ def test_a_note_does_not_become_a_formula_and_a_label_is_never_missing():
     assert [run.label for run in read_results(PATH)] == ["NA", "null"]
 
 
+def test_numbers_may_have_an_exponent_or_a_typographic_minus():
+    PATH.write_text(HEADINGS + "a,E,0,1e+05,1,\N{MINUS SIGN}2.5,{}\n", encoding="utf-8")
+    (run,) = read_results(PATH)
+    assert (run.steps.tolist(), run.returns.tolist()) == ([100_000], [-2.5])
+
+
 def test_seeds_are_lined_up_by_step_when_an_evaluation_is_cleared():
     add_results([result(seed=0, returns=(1, 2, 3)), result(seed=1, returns=(4, 5, 6))], PATH)
     save([[""] * len(row) if line == 1 else row for line, row in enumerate(cells())])
