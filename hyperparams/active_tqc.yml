@@ -33,7 +33,7 @@ InvertedDoublePendulum-v5: &inverteddoublependulum
 Reacher-v5: &reacher
   <<: *default
   n_timesteps: 100_000
-Pusher-v5: &pusher
+Pusher-v5:
   <<: *default
   n_timesteps: 100_000
 Swimmer-v5: &swimmer
@@ -49,5 +49,4 @@ HumanoidStandup-v4: *humanoidstandup
 InvertedPendulum-v4: *invertedpendulum
 InvertedDoublePendulum-v4: *inverteddoublependulum
 Reacher-v4: *reacher
-Pusher-v4: *pusher
 Swimmer-v4: *swimmer

@@ -1,5 +1,4 @@
 # AISAC for rl-zoo3. An entry uses the constructor's defaults, apart from what it lists.
-# Only HalfCheetah's and Ant's were tuned for their tasks, on v5.
 
 default: &default
   policy: MlpPolicy
@@ -19,23 +18,11 @@ FrozenLake-v1:
   learning_rate: 0.01
   policy_kwargs: "dict(net_arch=[])"  # a table of logits and a table of Q-values
 
-Hopper-v5: &mujoco
-  <<: *default
-Walker2d-v5: *mujoco
-HalfCheetah-v5: &halfcheetah
-  <<: *mujoco
-  n_steps: 1  # with 3, many seeds end upside down
-Ant-v5: &ant
-  <<: *mujoco
-  mean_penalty: 0.25  # without it, the agent learns to end the episode
-  n_steps: 1
-  learning_rate: 0.0007
-  tau: 0.005
 Humanoid-v5: &humanoid
-  <<: *mujoco
+  <<: *default
   n_timesteps: 2_000_000
 HumanoidStandup-v5: &humanoidstandup
-  <<: *mujoco
+  <<: *default
   n_timesteps: 2_000_000
 InvertedPendulum-v5: &invertedpendulum
   <<: *default
@@ -46,21 +33,16 @@ InvertedDoublePendulum-v5: &inverteddoublependulum
 Reacher-v5: &reacher
   <<: *default
   n_timesteps: 100_000
-Pusher-v5: &pusher
+Pusher-v5:
   <<: *default
   n_timesteps: 100_000
 Swimmer-v5: &swimmer
-  <<: *mujoco
+  <<: *default
   gamma: 0.999  # a stroke pays off slowly
 
-HalfCheetah-v4: *halfcheetah
-Hopper-v4: *mujoco
-Walker2d-v4: *mujoco
-Ant-v4: *ant
 Humanoid-v4: *humanoid
 HumanoidStandup-v4: *humanoidstandup
 InvertedPendulum-v4: *invertedpendulum
 InvertedDoublePendulum-v4: *inverteddoublependulum
 Reacher-v4: *reacher
-Pusher-v4: *pusher
 Swimmer-v4: *swimmer

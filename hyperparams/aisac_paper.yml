@@ -11,14 +11,15 @@ default: &paper
   train_freq: 250  # in each env
   n_action_samples: 0
   ent_coef: 0.0
-  n_steps: 1  # line 10 is one-step TD
   learning_starts: 0
   # An iteration has 100 critic updates and 20 actor updates. Each of those takes the next 100 transitions.
   gradient_steps: 100
   policy_delay: 5
+  learning_rate: 0.0015
+  tau: 0.02
   actor_learning_rate: 0.0003
   behavior_objective: parameter
-  policy_kwargs: "dict(net_arch=[64, 64])"
+  policy_kwargs: "dict(net_arch=[64, 64], n_bins=0)"  # line 11 is a squared error
 
 InvertedPendulum-v5: *paper
 InvertedPendulum-v4: *paper

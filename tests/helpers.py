@@ -67,6 +67,10 @@ class SpaceEnv(gym.Env):
         return self.observation_space.sample(), float(np.sum(action) > 0), False, self.t == 5, {}
 
 
+# One value per critic, which a test can set by hand.
+SCALAR = {"net_arch": [8], "n_bins": 0}
+
+
 def counting_envs(n_envs, **kwargs):
     return DummyVecEnv([lambda i=i: CountingEnv(i, 5 + i, **kwargs) for i in range(n_envs)])
 

@@ -112,6 +112,10 @@ class States(ABC):
     def scores(self, raw_actions: th.Tensor) -> th.Tensor:
         """The gradient of log pi in the policy's outputs. A subclass may get the next three without it."""
 
+    def control_variate(self, raw_actions: th.Tensor) -> tuple[th.Tensor, th.Tensor] | None:
+        """A part of these actions' advantages whose gradient is known, and that gradient in the policy's outputs."""
+        return None
+
     def score_norms(self, raw_actions: th.Tensor) -> th.Tensor:
         return th.linalg.vector_norm(self.scores(raw_actions), dim=-1)
 
@@ -143,7 +147,7 @@ class Actions(ABC):
     actor_class: ClassVar[type[BaseActor]]
     states_class: ClassVar[type[States]]
     default_defensive_coef: ClassVar[float]
-    default_n_steps: ClassVar[int]
+    default_n_bins: ClassVar[int]
     # Whether the behavior policy is a fitted head. Otherwise it is a closed form.
     has_head: ClassVar[bool]
     # What the action adds to the critic's inputs, and the Q-values that the critic gives for them.
@@ -160,6 +164,10 @@ class Actions(ABC):
     @abstractmethod
     def to_stored(self, raw_actions: np.ndarray) -> np.ndarray:
         """One action per env, as a replay buffer holds it."""
+
+    @abstractmethod
+    def to_hold(self, n_envs: int, generator: np.random.Generator) -> np.ndarray:
+        """Random stored actions that go far when they are held."""
 
     @abstractmethod
     def to_env(self, stored: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch as th
 from gymnasium import spaces
+from stable_baselines3.common.distributions import SquashedDiagGaussianDistribution
 from stable_baselines3.common.preprocessing import get_action_dim
 from stable_baselines3.common.type_aliases import PyTorchObs
 from stable_baselines3.sac.policies import LOG_STD_MAX, LOG_STD_MIN
@@ -23,11 +24,12 @@ from sb3_aisac.estimators.gaussian import (
     unit_vector,
 )
 from sb3_aisac.estimators.importance import importance_ratio
-from sb3_aisac.guards.bounds import unscale_action
+from sb3_aisac.guards.spaces import unscale_action
 from sb3_aisac.networks.base import BaseActor
 
-# The actor takes fewer steps than the critic. Without longer ones, it is slow to leave a poor first gait.
-ACTOR_SPEED = 2.0
+# A new actor's actions spread over most of the Box, whatever the state.
+INITIAL_HEAD_SCALE, INITIAL_LOG_STD = 0.1, -0.5
+MAX_DEVIATION = 30.0
 
 
 def gaussian_outputs(actor: Any, features: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
@@ -42,7 +44,12 @@ class GaussianActor(BaseActor):
     def _build_head(self, latent_dim: int) -> None:
         self.mu = nn.Linear(latent_dim, get_action_dim(self.action_space))
         self.log_std = nn.Linear(latent_dim, get_action_dim(self.action_space))
-        self.latent_pi.quicken(ACTOR_SPEED, readers=[self.mu, self.log_std])
+        # For scripts that compute densities as they would with SAC.
+        self.action_dist = SquashedDiagGaussianDistribution(get_action_dim(self.action_space))
+        with th.no_grad():
+            for parameter in (*self.mu.parameters(), *self.log_std.parameters()):
+                parameter.mul_(INITIAL_HEAD_SCALE)
+            self.log_std.bias.add_(INITIAL_LOG_STD)
 
     outputs = gaussian_outputs
 
@@ -106,13 +113,16 @@ class GaussianStates(States):
         normal = noise(n_draws, len(self.mean), self.mean.shape[1] + 1)
         raw_actions = th.addcmul(self.mean, self.std, mixture.z_from_noise(normal) if mixture else normal[..., 1:])
         if stored is not None:
-            raw_actions[0, -len(stored.raw_actions) :] = stored.raw_actions
+            last = slice(-len(stored.raw_actions), None)
+            # Further out, an action's ratio is 0 all the same, and its score could overflow.
+            reach = MAX_DEVIATION * self.std[last]
+            raw_actions[0, last] = stored.raw_actions.clamp(self.mean[last] - reach, self.mean[last] + reach)
         z = (raw_actions - self.mean) / self.std
         log_probs = gaussian_log_prob(z, self.log_std)
         head_log_probs = mixture.head.log_prob(z) if mixture else None
         behavior_log_probs = mixture.mix(log_probs, head_log_probs.detach()) if mixture else log_probs.clone()  # type: ignore[union-attr]
         if stored is not None:
-            behavior_log_probs[0, -len(stored.raw_actions) :] = stored.behavior_log_probs
+            behavior_log_probs[0, last] = stored.behavior_log_probs
         return Draws(
             raw_actions, behavior_log_probs, importance_ratio(log_probs, behavior_log_probs), log_probs, head_log_probs
         )
@@ -161,11 +171,20 @@ class GaussianStates(States):
         log_prob = gaussian_log_prob(th.zeros_like(self.mean), self.log_std)
         return self._at_mean[0][0] - self.ent_coef * self.action_log_prob(self.mean, log_prob)
 
-    def value(self, n_draws: int, noise: Noise) -> th.Tensor:
+    def draw_from_target(self, n_draws: int, noise: Noise) -> tuple[th.Tensor, th.Tensor]:
+        """Raw actions, and the entropy bonus of each."""
         z = noise(n_draws, *self.mean.shape)
         raw_actions = th.addcmul(self.mean, self.std, z)
-        log_probs = self.action_log_prob(raw_actions, gaussian_log_prob(z, self.log_std))
-        return (self.q_values(raw_actions) - self.ent_coef * log_probs).mean(0)
+        return raw_actions, -self.ent_coef * self.action_log_prob(raw_actions, gaussian_log_prob(z, self.log_std))
+
+    def value(self, n_draws: int, noise: Noise) -> th.Tensor:
+        raw_actions, bonuses = self.draw_from_target(n_draws, noise)
+        return (self.q_values(raw_actions) + bonuses).mean(0)
+
+    def control_variate(self, raw_actions: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
+        # The Gaussian's own entropy needs no draws: its slope is 1 in each log std.
+        values = (0.5 * self.ent_coef) * ((raw_actions - self.mean) / self.std).square().sum(-1)
+        return values, th.cat([th.zeros_like(self.mean), self.ent_coef * th.ones_like(self.mean)], dim=-1)
 
     def expected_gradient(self) -> th.Tensor:
         # Section 4: the critic's slope at the mean, with nothing for the standard deviation.
@@ -176,7 +195,7 @@ class BoxActions(Actions):
     actor_class = GaussianActor
     states_class = GaussianStates
     default_defensive_coef = 0.1
-    default_n_steps = 3
+    default_n_bins = 32
     has_head = True
 
     def __init__(self, space: spaces.Box) -> None:
@@ -184,10 +203,13 @@ class BoxActions(Actions):
         self.n_critic_inputs, self.n_critic_outputs = get_action_dim(space), 1
 
     def target_entropy(self, asked: str | float) -> float:
-        return -float(self.n_critic_inputs) if asked == "auto" else float(asked)
+        return -self.n_critic_inputs / 2 if asked == "auto" else float(asked)
 
     def to_stored(self, raw_actions: np.ndarray) -> np.ndarray:
         return np.tanh(raw_actions).reshape(-1, *self.space.shape)
+
+    def to_hold(self, n_envs: int, generator: np.random.Generator) -> np.ndarray:
+        return self.to_stored(3 * generator.standard_normal((n_envs, *self.space.shape)))
 
     def to_env(self, stored: np.ndarray) -> np.ndarray:
         return unscale_action(stored, self.space)

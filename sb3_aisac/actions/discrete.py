@@ -128,8 +128,8 @@ class DiscreteActions(Actions):
     states_class = CategoricalStates
     # The closed form mostly takes what pi avoids. Unchecked, it never reaches the states that pi visits.
     default_defensive_coef = 0.75
-    # For the same reason, uncorrected multi-step returns would be far off.
-    default_n_steps = 1
+    # Bins for each of many actions would outweigh the rest of the critic.
+    default_n_bins = 0
     has_head = False
 
     def __init__(self, space: spaces.Discrete) -> None:
@@ -144,6 +144,9 @@ class DiscreteActions(Actions):
 
     def to_stored(self, raw_actions: np.ndarray) -> np.ndarray:
         return raw_actions + self.space.start
+
+    def to_hold(self, n_envs: int, generator: np.random.Generator) -> np.ndarray:
+        return self.to_stored(generator.integers(self.space.n, size=n_envs))
 
     def to_env(self, stored: np.ndarray) -> np.ndarray:
         return stored.astype(self.space.dtype)

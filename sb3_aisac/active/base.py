@@ -16,12 +16,12 @@ from sb3_aisac.behavior.head import BehaviorHead
 from sb3_aisac.behavior.metrics import WeightedSamples
 from sb3_aisac.behavior.rule import DEFAULT_OBJECTIVE, BehaviorRule
 from sb3_aisac.behavior.samples import MIN_FIT_DRAWS, behavior_loss, sample_behavior
-from sb3_aisac.guards.arguments import SHARE, check_values, integer
-from sb3_aisac.guards.bounds import clip_action, unscale_action
+from sb3_aisac.guards.arguments import NON_NEGATIVE, SHARE, check_values, integer
 from sb3_aisac.guards.errors import DivergenceError
 from sb3_aisac.guards.finite import check_finite_observation
 from sb3_aisac.guards.guarded import GuardedAlgorithm
 from sb3_aisac.guards.randomness import GLOBAL_GENERATORS
+from sb3_aisac.guards.spaces import clip_action, unscale_action
 from sb3_aisac.networks.jacobian import jacobian_kernel
 from sb3_aisac.networks.nests import map_nest
 from sb3_aisac.networks.optimizers import make_optimizer
@@ -65,9 +65,13 @@ class ActiveAlgorithm(GuardedAlgorithm):
 
     def _check_arguments(self) -> None:
         super()._check_arguments()
-        check_values(vars(self), {"n_steps": integer(1), "gradient_steps": integer(-1), "defensive_coef": SHARE})
+        check_values(
+            vars(self),
+            {"n_steps": integer(1), "gradient_steps": integer(-1), "learning_starts": NON_NEGATIVE, "defensive_coef": SHARE},
+        )
 
     def _build(self) -> None:
+        self._sb3_chose_buffer = self.replay_buffer_class is None
         super()._build()
         self.behavior_rule = BehaviorRule.of(self.behavior, self.defensive_coef, self.behavior_objective)
         self.behavior_head = BehaviorHead(self._latent_dim(), get_action_dim(self.action_space)).to(self.device)

@@ -16,12 +16,14 @@ from stable_baselines3.common.type_aliases import GymEnv, RolloutReturn, Schedul
 from stable_baselines3.her import HerReplayBuffer
 
 from sb3_aisac.actions.base import Draws
-from sb3_aisac.actions.kinds import KINDS, actions_of
+from sb3_aisac.actions.kinds import KINDS
 from sb3_aisac.aisac.collector import MULTI_STEP_ADVANTAGES, AdvantageRule, Collector, outcome_of
 from sb3_aisac.aisac.combinations import check_combinations
 from sb3_aisac.aisac.engine import Engine
+from sb3_aisac.aisac.exploration import Holds
 from sb3_aisac.aisac.policies import AISACPolicy, CnnPolicy, MlpPolicy, MultiInputPolicy, own_policy
-from sb3_aisac.aisac.temperature import make_temperature
+from sb3_aisac.aisac.temperature import SPEED, make_temperature
+from sb3_aisac.aisac.units import SAMPLE_SIZE, Units
 from sb3_aisac.aisac.update import Plan
 from sb3_aisac.behavior.rule import DEFAULT_OBJECTIVE, BehaviorRule
 from sb3_aisac.guards.arguments import check_values, refuse_gsde
@@ -35,8 +37,10 @@ from sb3_aisac.saving.files import File
 
 # The most critic steps in one call of the update. More would only lengthen its build.
 MAX_BLOCK = 5
-# Steps plus updates between two measurements of the task's units, and the rows that each takes.
-UNITS_INTERVAL, UNITS_SAMPLE_SIZE = 200, 1024
+# gradient_steps="auto" makes one update per transition, up to this many per step of a vector env.
+MAX_UPDATES_PER_STEP = 64
+# learning_starts="auto" fills the buffer to this many transitions, but takes at most a quarter of a run, if that is enough.
+WARM_UP, LEAST_WARM_UP = 2000, 32
 
 
 class AISAC(GuardedAlgorithm):
@@ -47,7 +51,7 @@ class AISAC(GuardedAlgorithm):
     noisy, and corrects with importance ratios. SAC's arguments keep their meaning. These differ or are new:
 
     :param gradient_steps: as in SAC. ``"auto"`` makes one update per step too, ``policy_delay`` of them at a time.
-    :param n_steps: rewards in each of the critic's targets. By default 3, or 1 with Discrete actions or a custom buffer.
+    :param learning_starts: as in SAC. ``"auto"`` warms up once, for 2000 steps or a quarter of a short run.
     :param ent_coef: as in SAC, except that plain ``"auto"`` starts in proportion to the rewards
     :param use_sde: must be False, because gSDE's actions have no density given the state alone
     :param behavior: ``"active"``, ``"target"`` to draw every action from the target policy, or ``"isotropic"``
@@ -61,7 +65,6 @@ class AISAC(GuardedAlgorithm):
     :param state_ratio_decay: from 0, which ignores line 12's state ratio, to 1, the exact product of ratios
     :param critic_data: ``"replay"``, or ``"latest"`` to train only on the latest iteration's data
     :param policy_delay: critic updates per update of the actor and the behavior head
-    :param mean_penalty: how hard the actor's mean is pulled towards the middle of a Box at first. It fades with training.
     :param actor_learning_rate: a rate or schedule in place of ``learning_rate`` for the actor
     :param critic_learning_rate: the same for the critics
     :param behavior_learning_rate: the same for the behavior head
@@ -82,7 +85,9 @@ class AISAC(GuardedAlgorithm):
     _is_paced = False
     _n_owed = 0
     _n_stored = 0
-    _units_measured_at = 0
+    _warms_up_once = False
+    # What a model from an earlier release adds to policy_kwargs, to be built as it was.
+    _saved_policy_kwargs: ClassVar[dict[str, Any]] = {}
     _is_left_alone = False
     # The buffer's position after the last collected row.
     _next_row: int | None = None
@@ -97,11 +102,11 @@ class AISAC(GuardedAlgorithm):
         self,
         policy: str | type[BasePolicy],
         env: GymEnv | str,
-        learning_rate: float | Schedule = 1.5e-3,
+        learning_rate: float | Schedule = 5e-4,
         buffer_size: int = 1_000_000,
-        learning_starts: int = 2000,
+        learning_starts: int | str = "auto",
         batch_size: int = 128,
-        tau: float = 0.02,
+        tau: float = 0.1,
         gamma: float = 0.99,
         train_freq: int | tuple[int, str] = 1,
         gradient_steps: int | str = "auto",
@@ -109,7 +114,7 @@ class AISAC(GuardedAlgorithm):
         replay_buffer_class: type[ReplayBuffer] | None = None,
         replay_buffer_kwargs: dict[str, Any] | None = None,
         optimize_memory_usage: bool = False,
-        n_steps: int | None = None,
+        n_steps: int | None = 1,
         ent_coef: str | float = "auto",
         target_update_interval: int = 1,
         target_entropy: str | float = "auto",
@@ -133,7 +138,6 @@ class AISAC(GuardedAlgorithm):
         state_ratio_decay: float = 0.0,
         critic_data: str = "replay",
         policy_delay: int = 3,
-        mean_penalty: float = 0.0,
         actor_learning_rate: float | Schedule | None = None,
         critic_learning_rate: float | Schedule | None = None,
         behavior_learning_rate: float | Schedule | None = None,
@@ -147,7 +151,7 @@ class AISAC(GuardedAlgorithm):
             env,
             learning_rate,
             buffer_size,
-            learning_starts,
+            learning_starts,  # type: ignore[arg-type]
             batch_size,
             tau,
             gamma,
@@ -182,7 +186,6 @@ class AISAC(GuardedAlgorithm):
         self.state_ratio_decay = state_ratio_decay
         self.critic_data = critic_data
         self.policy_delay = policy_delay
-        self.mean_penalty = mean_penalty
         self.actor_learning_rate = actor_learning_rate
         self.critic_learning_rate = critic_learning_rate
         self.behavior_learning_rate = behavior_learning_rate
@@ -201,7 +204,7 @@ class AISAC(GuardedAlgorithm):
     def _make_buffer(self) -> ReplayBuffer:
         buffer_class, kwargs = self._sampling_class(), dict(self.replay_buffer_kwargs)
         if issubclass(buffer_class, MultiStepReplayBuffer):
-            self.n_steps = kwargs.get("n_steps", self.n_steps or actions_of(self.action_space).default_n_steps)
+            self.n_steps = kwargs.get("n_steps", self.n_steps or 1)
             kwargs |= {"n_steps": self.n_steps, "gamma": self.gamma}
         elif self.n_steps not in (None, 1):
             warnings.warn(
@@ -221,12 +224,16 @@ class AISAC(GuardedAlgorithm):
         if self.gradient_steps == "auto":
             self._is_paced = self.train_freq == (1, TrainFrequencyUnit.STEP)
             self.gradient_steps = -1 if self._is_paced else 1
+        if self.learning_starts == "auto":
+            self._warms_up_once, self.learning_starts = True, WARM_UP
         if self.replay_buffer is None:
             self.replay_buffer = self._make_buffer()
         self._densities = Densities(self.replay_buffer)
         self._sampler: Sampler | None = None
 
-        policy = self.policy_class(self.observation_space, self.action_space, self.lr_schedule, **self.policy_kwargs)
+        policy = self.policy_class(
+            self.observation_space, self.action_space, self.lr_schedule, **self.policy_kwargs, **self._saved_policy_kwargs
+        )
         self.policy = policy.to(self.device)  # type: ignore[assignment]
         self.actor, self.critic, self.critic_target = self.policy.actor, self.policy.critic, self.policy.critic_target
         if self.defensive_coef is None:
@@ -237,9 +244,12 @@ class AISAC(GuardedAlgorithm):
         self.target_entropy = self.policy.actions.target_entropy(self.target_entropy)
         self._temperature = make_temperature(self.policy.ent_coef, self.ent_coef, self.lr_schedule(1))
         self.log_ent_coef, self.ent_coef_optimizer = self._temperature.log_value, self._temperature.optimizer
-        # A checkpoint brings these two, so that it goes on as the original does.
-        if len(vars(self).setdefault("_collector", Collector(self.n_envs)).state_ratios) != self.n_envs:
-            self._collector = Collector(self.n_envs)
+        # A checkpoint brings these, so that it goes on as the original does.
+        if len(
+            vars(self).setdefault("_collector", Collector(self.n_envs)).state_ratios
+        ) != self.n_envs or "_holds" not in vars(self):
+            self._collector, self._holds = Collector(self.n_envs), Holds(self.n_envs)
+        self._units: Units = vars(self).get("_units") or Units()
         self._engine = Engine(self.device, vars(self).setdefault("_call_history", {}))
 
     @property
@@ -267,13 +277,25 @@ class AISAC(GuardedAlgorithm):
         self._follow_changes()
         self._densities.catch_up()
         setup = super()._setup_learn(total_timesteps, callback, *args, **kwargs)
-        # Resumed without its buffer, a trained critic would forget the task while it fitted the first few rows.
-        missing = min(self.learning_starts, self.buffer_size) - self.replay_buffer.size() * self.n_envs
-        self._refill_until = self.num_timesteps + missing if self._n_updates > 0 and missing > 0 else 0
+        self._plan_warm_up(setup[0] - self.num_timesteps)
         self._engine.expect((setup[0] - max(self.num_timesteps, self.learning_starts, self._refill_until)) / self.n_envs)
         # With no callback, nothing can change the model between two steps.
         self._is_left_alone = callback is None and type(self) is AISAC
         return setup
+
+    def _plan_warm_up(self, n_steps: int) -> None:
+        n_rows = self.replay_buffer.size() * self.n_envs
+        wanted = min(WARM_UP if self._warms_up_once else self.learning_starts, self.buffer_size)
+        # Resumed without its buffer, a trained critic would forget the task while it fitted the first few rows.
+        wanted = min(wanted, self._n_stored) if self._n_updates else wanted
+        n_missing = min(wanted - n_rows, max(n_steps // 4, LEAST_WARM_UP - n_rows))
+        until = int(self.num_timesteps + n_missing) if n_missing > 0 else 0
+        self._refill_until = until if self._n_updates else 0
+        if self._warms_up_once:
+            self.learning_starts = 0 if self._n_updates else until
+
+    def _own_settings_held_back(self) -> bool:
+        return super()._own_settings_held_back() and not (self._warms_up_once and self.gradient_steps)
 
     def _end_trajectories(self) -> None:
         super()._end_trajectories()
@@ -294,7 +316,13 @@ class AISAC(GuardedAlgorithm):
             with self._stream.lent(self.device):
                 # Clipped noise has no density.
                 stored, self._drawn = np.clip(stored + action_noise(), -1, 1), None
-        return self.policy.actions.to_env(stored), stored
+        elif self._holds.is_on and self.n_action_samples:
+            generator = self._stream.generator
+            if (held := self._holds.choose(self.policy.actions.to_hold(n_envs, generator), generator)).any():
+                # Nor has a held action.
+                stored[held], self._drawn = self._holds.actions[held], None
+        self._sent = self.policy.actions.to_env(stored)
+        return self._sent.copy(), stored
 
     def _store_transition(
         self, replay_buffer: ReplayBuffer, action: Any, new_obs: Any, reward: Any, dones: Any, infos: Any
@@ -308,6 +336,8 @@ class AISAC(GuardedAlgorithm):
         observations = self._last_obs if normalizer is None else self._last_original_obs
         super()._store_transition(replay_buffer, action, new_obs, reward, dones, infos)
         self._n_stored, self._next_row = self._n_stored + self.n_envs, replay_buffer.pos
+        if not isinstance(replay_buffer, HerReplayBuffer):
+            self._holds.observe(self._sent, reward if normalizer is None else normalizer.old_reward, dones, infos)
         if drawn is None:
             return densities.catch_up()
         if replay_buffer is densities.buffer:
@@ -324,7 +354,7 @@ class AISAC(GuardedAlgorithm):
         if not (self._is_paced and self.gradient_steps == -1):
             return rollout
         # With gradient_steps=-1, SB3 makes as many updates as this says that there were transitions.
-        self._n_owed += self.num_timesteps > self.learning_starts
+        self._n_owed += min(self.n_envs, MAX_UPDATES_PER_STEP) * (self.num_timesteps > self.learning_starts)
         n_due = max(self._n_owed - (self._n_updates + self._n_owed) % self.policy_delay, 0)
         self._n_owed -= n_due
         return rollout._replace(episode_timesteps=n_due)
@@ -336,7 +366,6 @@ class AISAC(GuardedAlgorithm):
         if self.num_timesteps < self._refill_until:
             return
         assert self._sampler is not None
-        self._measure_units(self._sampler)
         policy, delay, end = self.policy, self.policy_delay, self._n_updates + gradient_steps
         self.logger.record("train/learning_rate", self._set_learning_rate(None, None))
         schedules = self.critic_learning_rate, self.actor_learning_rate, self.behavior_learning_rate, None
@@ -344,35 +373,37 @@ class AISAC(GuardedAlgorithm):
         rates = list(map(self._set_learning_rate, optimizers, schedules))
         rule = AdvantageRule(self.advantage, self.gamma, self.n_steps, self.gae_lambda)
         noise = partial(self._stream.normal, self.device)
+        # A model's very first call trains all its networks, however short it is.
+        is_short_start = self._n_updates == 0 and end < delay
         parts = iter(
             self._collector.take(
-                end // delay - self._n_updates // delay, policy, rule, noise, self._vec_normalize_env, self.device
+                end // delay - self._n_updates // delay + is_short_start,
+                policy,
+                rule,
+                noise,
+                self._vec_normalize_env,
+                self.device,
             )
         )
         latest = self._latest_rows if self.critic_data == "latest" else None
         while (start := self._n_updates) < end:
+            if start >= self._units.due_at:
+                sample = self._sampler.batch(1, SAMPLE_SIZE, self.gamma, self._stream, latest=self.replay_buffer.size())
+                self._units.measure(policy, self._temperature, sample, start, noise)
             n_steps = delay if start % delay == 0 and start + delay <= end and delay <= MAX_BLOCK else 1
-            plan = Plan(n_steps, (start + n_steps) % delay == 0, self.n_action_samples, self.mean_penalty)
+            plan = Plan(
+                n_steps, (start + n_steps) % delay == 0 or (is_short_start and start + 1 == end), self.n_action_samples
+            )
             batch = self._sampler.batch(n_steps, batch_size, self.gamma, self._stream, latest)
             n_moves = (start + n_steps) // self.target_update_interval - start // self.target_update_interval
-            numbers = [*rates, 1 - (1 - self.tau) ** n_moves, float(self.target_entropy)]
+            # While the rewards are silent, there is nothing to trade the entropy for.
+            temperature_rate = 0.0 if self._units.critic_is_blank else SPEED * rates[3]
+            numbers = [*rates[:3], temperature_rate, 1 - (1 - self.tau) ** n_moves, float(self.target_entropy)]
             collected = next(parts) if plan.steps_policies else None
             self._log.keep(*self._engine.update(plan, batch, collected, numbers, self._stream, end - start))
             self._n_updates += n_steps
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
         self._log.flush_if_due(self.logger, self._n_updates)
-
-    def _measure_units(self, sampler: Sampler) -> None:
-        clock = self._n_updates + self._n_stored
-        elapsed = max(clock - self._units_measured_at, 1)
-        if self._n_updates > 0 and elapsed < UNITS_INTERVAL:
-            return
-        self._units_measured_at, first = clock, bool(self.policy.experience == 0)
-        # With no discount, a return is one reward.
-        sample = sampler.batch(1, UNITS_SAMPLE_SIZE, 0.0, self._stream, latest=self.replay_buffer.size())
-        self.policy.measure_units(sample.observations, sample.rewards, elapsed)
-        if first:
-            self._temperature.start(float(self.critic.reward_scale))
 
     def set_parameters(self, *args: Any, **kwargs: Any) -> None:
         super().set_parameters(*args, **kwargs)
@@ -394,7 +425,7 @@ class AISAC(GuardedAlgorithm):
 
     def _excluded_save_params(self) -> list[str]:
         rebuilt = ["actor", "critic", "critic_target", "_temperature", "_engine", "_densities", "_sampler"]
-        passing = ["_drawn", "_latest_rows", "_refill_until", "_next_row", "_is_left_alone", "_is_between_steps"]
+        passing = ["_drawn", "_sent", "_latest_rows", "_refill_until", "_next_row", "_is_left_alone", "_is_between_steps"]
         return [*super()._excluded_save_params(), *rebuilt, *passing]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:

@@ -86,6 +86,9 @@ class Collector:
         self, observations: Any, draws: Draws, dones: np.ndarray, decay: float, outcome: tuple[Any, ...], limit: int
     ) -> None:
         """:param limit: the most steps to keep"""
+        if self.steps and (self.steps[-1].rewards is None) == bool(outcome):
+            # The advantage was changed to one that needs other fields.
+            self.steps.clear()
         self.steps.append(Step(observations, draws, self.state_ratios, *outcome))
         if len(self.steps) > limit:
             self.steps.popleft()

@@ -26,6 +26,9 @@ def check_combinations(model: Any) -> None:
                     "actions, and clipped noise leaves them with no density."
                 )
 
+    if model.policy_kwargs.get("n_bins") and not isinstance(model.action_space, spaces.Box):
+        raise ValueError("n_bins cannot be used with Discrete actions, whose critic gives one value for each.")
+
     own_buffer = issubclass(model._sampling_class(), MultiStepReplayBuffer)
     if model.critic_data == "latest" and not own_buffer:
         raise ValueError("critic_data='latest' cannot be used with a replay_buffer_class that does its own sampling.")

@@ -18,7 +18,7 @@ from sb3_aisac.networks.nests import to_tensors
 from sb3_aisac.replay.sampling import Batch
 
 # A build takes about as long as replaying saves on this many draws, or steps of the critic.
-REPAID_AFTER = 15_000
+REPAID_AFTER = 10_000
 
 
 class Engine:
@@ -43,6 +43,8 @@ class Engine:
         self.replayer.forget()
         self.replayer.audits = bool(self.watch.custom)
         self.obstacle = "it has hooks, which a replay would not call" if self.watch.has_hooks else None
+        if any(hasattr(module, "_orig_mod") for module in self.watch.custom):
+            self.obstacle = "a part of it went through torch.compile"
         is_flat = all(descent.is_flat for descent in self.learner.descents.values())
         self.update_obstacle = self.obstacle or (None if is_flat else "its optimiser is not a plain Adam or AdamW")
 

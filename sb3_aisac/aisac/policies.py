@@ -3,9 +3,11 @@
 from functools import partial
 from typing import Any, ClassVar
 
+import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3 import sac
+from stable_baselines3.common.preprocessing import get_flattened_obs_dim
 from stable_baselines3.common.torch_layers import (
     BaseFeaturesExtractor,
     CombinedExtractor,
@@ -19,17 +21,14 @@ from torch.distributions import Distribution
 
 from sb3_aisac.actions.base import States
 from sb3_aisac.actions.kinds import actions_of
-from sb3_aisac.aisac.critics import EnsembleCritic
+from sb3_aisac.aisac.critics import CategoricalCritic, EnsembleCritic
 from sb3_aisac.behavior.head import BehaviorHead
 from sb3_aisac.behavior.rule import BehaviorRule
 from sb3_aisac.guards.arguments import refuse_gsde
 from sb3_aisac.networks.base import BaseActor, SafePolicy
 from sb3_aisac.networks.jacobian import jacobian_kernel
-from sb3_aisac.networks.normalization import ObservationNormalizer
+from sb3_aisac.networks.normalization import ObservationNormalizer, is_measured, parts_of
 from sb3_aisac.networks.optimizers import make_optimizer
-
-# The statistics remember about this share of the run so far, and so settle as it goes on.
-UNITS_MEMORY = 1 / 8
 
 
 class AISACPolicy(SafePolicy):
@@ -38,6 +37,8 @@ class AISACPolicy(SafePolicy):
 
     :param normalize_observations: whether to standardise Box observations that are not images.
         By default this is done for SB3's own flattening extractors, and a custom one gets raw values.
+    :param n_bins: the bins of each critic's distribution, or 0 for a single value. By default 32 for Box actions, and else 0.
+    :param scales_features: False in a model of format 1, which standardises ahead of any extractor
     :param behavior_rule: set by the algorithm from its own arguments
     """
 
@@ -46,9 +47,6 @@ class AISACPolicy(SafePolicy):
     actor: BaseActor
     # The behavior policy follows the soft value, so a policy saved alone must carry the coefficient.
     ent_coef: th.Tensor
-    # The steps and updates behind the normalisation statistics. It travels with the weights, so that
-    # weights copied into a new model keep their statistics.
-    experience: th.Tensor
 
     def __init__(
         self,
@@ -69,7 +67,9 @@ class AISACPolicy(SafePolicy):
         n_critics: int = 2,
         share_features_extractor: bool = False,
         normalize_observations: bool | None = None,
+        n_bins: int | None = None,
         behavior_rule: BehaviorRule | None = None,
+        scales_features: bool = True,
     ) -> None:
         refuse_gsde(use_sde)
         super().__init__(
@@ -87,14 +87,15 @@ class AISACPolicy(SafePolicy):
         self.activation_fn = activation_fn
         self.n_critics = n_critics
         self.share_features_extractor = share_features_extractor
+        self.n_bins = self.actions.default_n_bins if n_bins is None else n_bins
+        flattens = self.features_extractor_class in (FlattenExtractor, CombinedExtractor)
         if normalize_observations is None:
-            flattens = self.features_extractor_class in (FlattenExtractor, CombinedExtractor)
             # normalize_images=False says that the user has scaled the images, which then look like any Box.
             normalize_observations = flattens and normalize_images
         self.normalize_observations = normalize_observations
+        self.scales_features = scales_features and flattens and normalize_observations
         self.behavior_rule = behavior_rule or BehaviorRule()
         self.register_buffer("ent_coef", th.zeros(()))
-        self.register_buffer("experience", th.zeros((), dtype=th.int64))
         self._build(lr_schedule)
 
     def _build(self, lr_schedule: Schedule) -> None:
@@ -104,13 +105,17 @@ class AISACPolicy(SafePolicy):
         self.net_args: dict[str, Any] = {
             "observation_space": self.observation_space,
             "action_space": self.action_space,
-            "normalizer": ObservationNormalizer(self.observation_space, self.normalize_observations),
+            "normalizer": ObservationNormalizer(
+                self.observation_space, self.normalize_observations and not self.scales_features
+            ),
+            "is_scaled": self.scales_features and any(map(is_measured, parts_of(self.observation_space).values())),
             "activation_fn": self.activation_fn,
             "normalize_images": self.normalize_images,
         }
         self.actor = self.make_actor()
         self.critic = self.make_critic(self.actor.features_extractor if self.share_features_extractor else None)
         self.critic_target = self.make_critic()
+        self.scaled_dtypes = self._scaled_dtypes() if self.actor.is_scaled else None
         self.critic_target.load_state_dict(self.critic.state_dict())
         self.critic_target.requires_grad_(False).train(False)
 
@@ -120,11 +125,9 @@ class AISACPolicy(SafePolicy):
             optimizer_class=self.optimizer_class,
             optimizer_kwargs=self.optimizer_kwargs,
         )
-        self.actor.optimizer = optimizer(self.actor.parameters())
-        shares = self.share_features_extractor
-        self.critic.optimizer = optimizer(
-            value for name, value in self.critic.named_parameters() if not (shares and name.startswith("features_extractor"))
-        )
+        self.actor.optimizer = optimizer(self.actor.trained_parameters())
+        shared = set(self.actor.parameters())
+        self.critic.optimizer = optimizer(weight for weight in self.critic.trained_parameters() if weight not in shared)
         self.behavior_head = None
         if self.actions.has_head:
             self.behavior_head = BehaviorHead(self.actor.latent_pi.out_dim, self.actions.n_critic_inputs)
@@ -135,7 +138,8 @@ class AISACPolicy(SafePolicy):
         return self.actions.actor_class(net_arch=self.actor_arch, features_extractor=extractor, **self.net_args)
 
     def make_critic(self, features_extractor: BaseFeaturesExtractor | None = None) -> EnsembleCritic:
-        return EnsembleCritic(
+        return (CategoricalCritic if self.n_bins else EnsembleCritic)(
+            n_bins=self.n_bins,
             net_arch=self.critic_arch,
             features_extractor=features_extractor or self.make_features_extractor(),
             n_critics=self.n_critics,
@@ -147,19 +151,14 @@ class AISACPolicy(SafePolicy):
         networks = {"critic": self.critic, "actor": self.actor, "head": self.behavior_head}
         return {name: network.optimizer for name, network in networks.items() if network is not None}
 
-    @th.no_grad()
-    def measure_units(self, observations: PyTorchObs, rewards: th.Tensor, elapsed: int) -> None:
-        """
-        Move the observation statistics and the critic's unit towards those of a sample.
-
-        :param elapsed: steps plus updates since the last measurement
-        """
-        # An untrained critic's values need not be preserved, and are better off starting in the new unit.
-        trained = bool(self.experience > 0)
-        weight = min(1.0, elapsed / (UNITS_MEMORY * int(self.experience.add_(elapsed))))
-        self.actor.normalizer.update(observations, weight)
-        for critic in (self.critic, self.critic_target):
-            critic.measure_rewards(rewards, weight, keep_values=trained)
+    def _scaled_dtypes(self) -> np.ndarray:
+        """For each feature, the dtype of the Box that it comes from, or "" if it is left as it is."""
+        dtypes: list[str] = []
+        for key, part in parts_of(self.observation_space).items():
+            image: Any = getattr(self.actor.features_extractor, "extractors", {key: None})[key]
+            width = getattr(image, "features_dim", None) or get_flattened_obs_dim(part)
+            dtypes += [str(part.dtype) if is_measured(part) and not hasattr(image, "features_dim") else ""] * width
+        return np.array(dtypes)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         names = (
@@ -172,7 +171,9 @@ class AISACPolicy(SafePolicy):
             "n_critics",
             "share_features_extractor",
             "normalize_observations",
+            "n_bins",
             "behavior_rule",
+            "scales_features",
         )
         own = {name: getattr(self, name) for name in names}
         return super()._get_constructor_parameters() | own | {"lr_schedule": self._dummy_schedule}
@@ -185,7 +186,9 @@ class AISACPolicy(SafePolicy):
         """
         actor = self.actor
         outputs, latent = actor.outputs(actor.features(observations))
-        critic = self.critic_target.at(observations, th.amin) if bootstrap else self.critic.at(observations, th.mean)
+        critic = (
+            self.critic_target.at(observations, th.amin) if bootstrap else self.critic.at(observations, self.critic.combine)
+        )
         kernel = jacobian_kernel(actor, actor.outputs, observations)
         return self.actions.states_class(
             outputs, latent, kernel, critic, self.ent_coef, self.behavior_rule, self.behavior_head
@@ -208,6 +211,8 @@ class AISACPolicy(SafePolicy):
         vars(self)["training"] = mode
 
 
+# Libraries such as imitation ask for this before they use SAC's interface.
+sac.policies.SACPolicy.register(AISACPolicy)
 MlpPolicy = AISACPolicy
 
 

@@ -18,9 +18,6 @@ from sb3_aisac.networks.nests import map_nest
 from sb3_aisac.networks.optimizers import Descent, pack
 from sb3_aisac.replay.sampling import Batch
 
-# The steps plus updates after which the penalty on the mean has halved.
-PENALTY_HALF_LIFE = 20_000
-
 # The values to log, by name, and the samples behind the figures about the behavior policy.
 Report = tuple[dict[str, th.Tensor], WeightedSamples | None]
 
@@ -31,7 +28,6 @@ class Plan(NamedTuple):
     n_critic_steps: int
     steps_policies: bool
     n_action_samples: int
-    mean_penalty: float
 
 
 class Rates(NamedTuple):
@@ -55,8 +51,14 @@ def actor_gradient(
     """
     states, draws, advantages = samples
     # An exact sum over actions counts for as much as n_action_samples draws would.
-    terms = n_action_samples * states.target_shares(draws, n_action_samples or None) * advantages
+    known = states.control_variate(draws.raw_actions) if n_action_samples else None
+    terms = (
+        n_action_samples
+        * states.target_shares(draws, n_action_samples or None)
+        * (advantages - known[0] if known else advantages)
+    )
     n_samples: th.Tensor | int = terms.shape[1] * n_action_samples
+    n_replayed = terms.shape[1] - (len(collected.weights) if collected else 0)
     if collected is not None:
         last = slice(-len(collected.weights), None)
         own = advantages[0, last] if collected.advantages is None else collected.advantages
@@ -64,7 +66,10 @@ def actor_gradient(
         terms[0, last] = collected.weights * draws.ratios[0, last] * own
         n_samples = n_samples - len(collected.weights) * n_action_samples + collected.count
     terms = terms / n_samples
-    return states.weighted_scores(draws.raw_actions, terms), (terms * draws.log_probs).sum()
+    gradient = states.weighted_scores(draws.raw_actions, terms)
+    if known:
+        gradient[:n_replayed] += known[1][:n_replayed] * (n_action_samples / n_samples)
+    return gradient, (terms * draws.log_probs).sum()
 
 
 def entropy(samples: BehaviorSamples, n_states: int) -> th.Tensor:
@@ -105,13 +110,13 @@ class Learner:
             # Neither the actor nor the target moves between these steps, so one pass gives all their targets.
             with th.no_grad():
                 next_states = policy.states(batch.next_observations, bootstrap=True)
-                targets = policy.critic_target.td_target(next_states, batch.rewards, batch.discounts, noise)
+                targets = policy.critic_target.td_target(next_states, batch, noise)
             size = len(targets) // plan.n_critic_steps
             for start in range(0, len(targets), size):
                 rows = map_nest(itemgetter(slice(start, start + size)), (batch.observations, batch.actions, targets))
                 loss = critic.loss(*rows)
                 self.descents["critic"].descend(loss, rates.critic)
-        scalars = {"critic_loss": loss.detach() * critic.value_scale.square(), "ent_coef": policy.ent_coef.clone()}
+        scalars = {"critic_loss": loss.detach(), "ent_coef": policy.ent_coef.clone()}
         # Every other row, because HER puts all its real rows first.
         replayed = map_nest(itemgetter(slice(None, None, 2)), rows[0])
         more, samples = self.step_policies(plan, noise, replayed, collected, rates) if plan.steps_policies else ({}, None)
@@ -144,9 +149,6 @@ class Learner:
             gradient, objective = actor_gradient(samples, collected, plan.n_action_samples)
             # In the critic's units, so that the optimiser's epsilon means the same on every task.
             slope = gradient / -policy.critic.value_scale
-            if plan.mean_penalty and policy.behavior_head is not None:
-                mean, pulled = states.outputs.detach().chunk(2, dim=-1)[0], slope[:, : slope.shape[1] // 2]
-                pulled += mean * (2 * plan.mean_penalty / (len(mean) * (1 + policy.experience / PENALTY_HALF_LIFE)))
             self.descents["actor"].descend(states.outputs, rates.actor, slope)
             scalars["actor_loss"] = -objective
             if isinstance(temperature, LearnedTemperature):

@@ -51,7 +51,8 @@ def kernel_product(
 def normalize_per_state(masses: th.Tensor, fallback: th.Tensor) -> th.Tensor:
     """Scale non-negative masses to sum to 1 over the samples. A state with no mass takes ``fallback``, scaled."""
     masses = th.where(masses.sum(0) > 0, masses, fallback)
-    return masses / masses.sum(0)
+    # Every draw of a very wide head can have a ratio that rounds to 0.
+    return masses / masses.sum(0).clamp_min(th.finfo(masses.dtype).tiny)
 
 
 def cross_entropy(head_log_probs: th.Tensor, ratios: th.Tensor, ideal: th.Tensor) -> th.Tensor:

@@ -1,14 +1,18 @@
 """The training loop's guards: checked arguments, finite data, true transitions and repeatable runs."""
 
 import copy
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+import gymnasium as gym
 import numpy as np
 import torch as th
 from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.env_util import is_wrapped
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, RolloutReturn, Schedule
 from stable_baselines3.common.utils import update_learning_rate
@@ -17,11 +21,12 @@ from stable_baselines3.her import HerReplayBuffer
 
 from sb3_aisac.behavior.metrics import TrainingLog
 from sb3_aisac.guards.arguments import NON_NEGATIVE, POLICY_ARGUMENTS, check_values, refuse_gsde
-from sb3_aisac.guards.bounds import check_action_bounds
 from sb3_aisac.guards.errors import DivergenceError
 from sb3_aisac.guards.finite import find_non_finite
+from sb3_aisac.guards.memory import check_memory
 from sb3_aisac.guards.randomness import GLOBAL_GENERATORS, RandomStream, global_state
 from sb3_aisac.guards.snapshots import Snapshot, all_finite, torch_state
+from sb3_aisac.guards.spaces import check_action_bounds, check_observation_space
 from sb3_aisac.networks.nests import map_nest
 from sb3_aisac.saving.persistence import SafePersistence
 
@@ -29,6 +34,14 @@ Self = TypeVar("Self", bound="GuardedAlgorithm")
 
 # Steps between the copies of the weights that a diverged run goes back to.
 SNAPSHOT_INTERVAL = 1000
+
+
+class CopyingMonitor(Monitor):
+    """An env may write its reset into the array that held the episode's final observation."""
+
+    def step(self, action: Any) -> Any:
+        observation, reward, terminated, truncated, info = super().step(action)
+        return copy.deepcopy(observation) if terminated or truncated else observation, reward, terminated, truncated, info
 
 
 class GuardedAlgorithm(SafePersistence):
@@ -40,6 +53,15 @@ class GuardedAlgorithm(SafePersistence):
 
     @staticmethod
     def _wrap_env(env: GymEnv, verbose: int = 0, monitor_wrapper: bool = True) -> VecEnv:
+        if isinstance(env, gym.vector.VectorEnv):
+            raise ValueError(
+                "A Gymnasium VectorEnv resets its envs otherwise than SB3 expects. Pass one env, or "
+                "stable_baselines3.common.env_util.make_vec_env(env_id, n_envs)."
+            )
+        if isinstance(getattr(env, "observation_space", None), gym.Space):
+            check_observation_space(env.observation_space)
+        if monitor_wrapper and isinstance(env, gym.Env) and not is_wrapped(env, Monitor):
+            env = CopyingMonitor(env)
         wrapped = SafePersistence._wrap_env(env, verbose, monitor_wrapper)
         check_action_bounds(wrapped.action_space)
         return wrapped
@@ -48,8 +70,11 @@ class GuardedAlgorithm(SafePersistence):
         check_values({**vars(self), "stats_window_size": self._stats_window_size})
         check_values(self.policy_kwargs, POLICY_ARGUMENTS)
         refuse_gsde(self.use_sde)
+        check_memory(self)
         if self.device.type == "mps":
-            raise ValueError("device='mps' is not supported: it has no float64, which the input statistics need. Use 'cpu'.")
+            raise ValueError(
+                "device='mps' is not supported: it has no float64, which observations and statistics need. Use 'cpu'."
+            )
         if isinstance(self.train_freq, tuple) and self.n_envs > 1 and "episode" in str(self.train_freq[1]).lower():
             raise ValueError(f"train_freq in episodes needs one env, got {self.n_envs}.")
 
@@ -57,14 +82,19 @@ class GuardedAlgorithm(SafePersistence):
         # Here rather than in the constructor, whose arguments load() replaces.
         self._check_arguments()
         self._log = TrainingLog()
+        seeds = list(getattr(self.env and self.env.unwrapped, "_seeds", ()))
         saved_stream, action_generator = vars(self).get("_stream"), copy.deepcopy(self.action_space.np_random)
         with GLOBAL_GENERATORS:
-            self._build()
+            try:
+                self._build()
+            except MemoryError as error:
+                raise ValueError(f"Lower buffer_size: the replay buffer does not fit in memory. {error}") from error
             self._restart_stream(self.seed)
         if saved_stream is not None:
             # SB3 has just seeded everything as at the start of the run.
             self._stream = saved_stream
             self.action_space.np_random.bit_generator.state = action_generator.bit_generator.state
+            self._restore_env_generators(seeds)
 
     def _build(self) -> None:
         """Create the buffer, the networks and the optimisers."""
@@ -112,11 +142,19 @@ class GuardedAlgorithm(SafePersistence):
         :raises DivergenceError: when the model stops being finite. It then holds its last finite weights.
         """
         check_values({"total_timesteps": total_timesteps}, {"total_timesteps": NON_NEGATIVE})
-        name = tb_log_name or self.algorithm_name
+        name, n_updates = tb_log_name or self.algorithm_name, self._n_updates
         with self._rolling_back_divergence():
             super().learn(total_timesteps, callback, log_interval, name, reset_num_timesteps, progress_bar)
         self._log.flush(self.logger)
+        if self._n_updates == n_updates and self.num_timesteps >= self._total_timesteps and self._own_settings_held_back():
+            settings = ", ".join(f"{name}={getattr(self, name)}" for name in ("learning_starts", "gradient_steps"))
+            warnings.warn(f"learn({total_timesteps}) made no update, with {settings}.", stacklevel=2)
         return self
+
+    def _own_settings_held_back(self) -> bool:
+        return self.num_timesteps > self._num_timesteps_at_start and (
+            self.gradient_steps == 0 or self.num_timesteps <= self.learning_starts
+        )
 
     def dump_logs(self) -> None:
         self._log.flush(self.logger)

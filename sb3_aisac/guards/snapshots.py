@@ -32,6 +32,7 @@ class Snapshot:
     def restore(self, model: BaseAlgorithm) -> None:
         model._n_updates = self.n_updates
         for name, state_dict in self.state_dicts.items():
-            recursive_getattr(model, name).load_state_dict(state_dict)
+            part = recursive_getattr(model, name)
+            getattr(part, "_orig_mod", part).load_state_dict(state_dict)
         for name, tensor in self.tensors.items():
             recursive_getattr(model, name).detach().copy_(tensor)

@@ -7,17 +7,22 @@ import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.policies import BaseModel, BasePolicy
+from stable_baselines3.common.preprocessing import preprocess_obs
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import nn
 
-from sb3_aisac.guards.bounds import scale_action, unscale_action
 from sb3_aisac.guards.finite import check_finite_observation
 from sb3_aisac.guards.randomness import GLOBAL_GENERATORS
+from sb3_aisac.guards.spaces import scale_action, unscale_action
 from sb3_aisac.networks.layers import Layers
 from sb3_aisac.networks.normalization import ObservationNormalizer
+from sb3_aisac.networks.scaling import InputScale
 from sb3_aisac.saving.files import atomic_write
-from sb3_aisac.saving.migrations import read_module
+from sb3_aisac.saving.migrations import migrate_weights, read_module
+
+# What torch.compile adds to the names of a module's weights.
+COMPILED = "_orig_mod."
 
 
 class SafePolicy(BasePolicy):
@@ -41,6 +46,23 @@ class SafePolicy(BasePolicy):
         with GLOBAL_GENERATORS:
             return self(observation, False)
 
+    def predict(self, *args: Any, **kwargs: Any) -> tuple[np.ndarray, Any]:
+        actions, state = super().predict(*args, **kwargs)
+        return actions.astype(self.action_space.dtype, copy=False), state
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        """Its names are the same whether or not a part went through ``torch.compile``."""
+        state = super().state_dict(*args, **kwargs)
+        if any(COMPILED in name for name in state) and not kwargs.get("prefix"):
+            return {name.replace(COMPILED, ""): value for name, value in state.items()}
+        return state
+
+    def load_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+        own = super().state_dict()
+        names = {name.replace(COMPILED, ""): name for name in own}
+        renamed = {names.get(name, name): value for name, value in state_dict.items()}
+        return super().load_state_dict(migrate_weights(renamed, own), *args, **kwargs)
+
     def save(self, path: str | os.PathLike) -> None:
         with atomic_write(path) as file:  # type: ignore[arg-type]
             super().save(file)  # type: ignore[arg-type]
@@ -50,16 +72,57 @@ class SafePolicy(BasePolicy):
         return read_module(cls, path, device)
 
 
-class Normalizing(BaseModel):
-    """A network that standardises observations before its features extractor sees them."""
+class Network(BaseModel):
+    """An actor or a critic: from observations to features, and what the measurements of the units need to know."""
 
     normalizer: ObservationNormalizer
+    is_scaled: bool
+    initial_size: th.Tensor
+
+    def preprocess(self, observations: Any) -> PyTorchObs:
+        """What the features extractor gets."""
+        space: Any = self.observation_space
+        if not self.is_scaled:
+            return preprocess_obs(self.normalizer(observations), space, self.normalize_images)
+
+        def convert(part: th.Tensor, space: spaces.Space) -> Any:
+            # A small signal on a large offset must keep its precision until it is centred.
+            exact = part.dtype == th.float64 and isinstance(space, spaces.Box)
+            return part if exact else preprocess_obs(part, space, self.normalize_images)
+
+        if isinstance(observations, dict):
+            return {key: convert(part, space[key]) for key, part in observations.items()}
+        return convert(observations, space)
 
     def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor) -> th.Tensor:
-        return super().extract_features(self.normalizer.forward(obs), features_extractor)
+        return features_extractor(self.preprocess(obs))
 
     def features(self, observations: PyTorchObs) -> th.Tensor:
         return self.extract_features(observations, self.features_extractor)  # type: ignore[arg-type]
+
+    def trained_parameters(self) -> list[nn.Parameter]:
+        scales = {
+            parameter for module in self.modules() if isinstance(module, InputScale) for parameter in module.parameters()
+        }
+        return [parameter for parameter in self.parameters() if parameter not in scales]
+
+    def _size(self) -> th.Tensor:
+        return sum(parameter.detach().double().abs().sum() for parameter in self.parameters())  # type: ignore[return-value]
+
+    def mark_untrained(self) -> None:
+        self.register_buffer("initial_size", self._size())
+
+    def is_untrained(self) -> bool:
+        """Whether the weights are those that were drawn at random, which nobody needs to keep."""
+        return bool((self._size() - self.initial_size).abs() <= 1e-10 * self.initial_size)
+
+    def is_learning(self) -> bool:
+        rates = [group["lr"] for group in self.optimizer.param_groups]
+        return any(rates) and all(weight.requires_grad for layer in self.input_readers() for weight in layer.parameters(False))
+
+    def input_readers(self) -> list[nn.Module]:
+        """The layers that take the scaled features."""
+        raise NotImplementedError
 
     def set_training_mode(self, mode: bool) -> None:
         # SB3 sets the mode at every step, and walking every layer takes as long as a compiled draw.
@@ -67,11 +130,12 @@ class Normalizing(BaseModel):
             self.train(mode)
 
 
-class BaseActor(Normalizing, SafePolicy):
+class BaseActor(Network, SafePolicy):
     """
     Line 1: the target policy.
 
-    :param normalizer: the input statistics, shared with the critics
+    :param normalizer: statistics ahead of the features extractor, shared with the critics
+    :param is_scaled: whether the first layer scales its inputs
     """
 
     def __init__(
@@ -83,6 +147,7 @@ class BaseActor(Normalizing, SafePolicy):
         normalizer: ObservationNormalizer,
         activation_fn: type[nn.Module] = nn.ReLU,
         normalize_images: bool = True,
+        is_scaled: bool = False,
     ) -> None:
         super().__init__(
             observation_space,
@@ -96,6 +161,26 @@ class BaseActor(Normalizing, SafePolicy):
         self.activation_fn = activation_fn
         self.latent_pi = Layers(int(features_extractor.features_dim), net_arch, activation_fn)
         self._build_head(self.latent_pi.out_dim)
+        self.is_scaled = is_scaled
+        if is_scaled:
+            owner = self.latent_pi[0] if net_arch else self.latent_pi
+            owner.add_module("input_scale", InputScale(int(features_extractor.features_dim)))
+        self.mark_untrained()
+
+    def input_readers(self) -> list[nn.Module]:
+        layers: list[nn.Module] = [
+            layer
+            for part in self.children()
+            if part is not self.features_extractor
+            for layer in part.modules()
+            if isinstance(layer, nn.Linear)
+        ]
+        return layers[:1] if self.net_arch else layers
+
+    def scale_inputs(self, centre: th.Tensor, gain: th.Tensor, keep_outputs: bool) -> None:
+        layers: Any = self.input_readers()
+        scale = next(module for module in self.latent_pi.modules() if isinstance(module, InputScale))
+        scale.move(centre, gain, [(layer.weight.T, layer.bias) for layer in layers if keep_outputs])
 
     def _build_head(self, latent_dim: int) -> None:
         raise NotImplementedError
@@ -105,5 +190,5 @@ class BaseActor(Normalizing, SafePolicy):
         raise NotImplementedError
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
-        names = ("net_arch", "features_extractor", "normalizer", "activation_fn")
+        names = ("net_arch", "features_extractor", "normalizer", "activation_fn", "is_scaled")
         return super()._get_constructor_parameters() | {name: getattr(self, name) for name in names}

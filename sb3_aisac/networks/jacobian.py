@@ -39,9 +39,8 @@ def jacobian_kernel(actor: Any, outputs_of: OutputsFunction, observations: PyTor
             return th.func.functional_call(module, values, (observation,))
 
         # Out here, because one-hot encoding cannot run under vmap.
-        inputs = preprocess_obs(
-            getattr(actor, "normalizer", lambda raw: raw)(observations), actor.observation_space, actor.normalize_images
-        )
+        own = getattr(actor, "preprocess", None)
+        inputs = own(observations) if own else preprocess_obs(observations, actor.observation_space, actor.normalize_images)
         # A Jacobian per state needs layers that treat each state alone, as batch norm does only in eval mode.
         was_training = actor.training
         actor.train(False)

@@ -30,7 +30,11 @@ def _is_coarse(weight: th.Tensor) -> bool:
 
 
 class Linear(nn.Linear):
+    """A hidden layer of the actor. The first holds the scale of its inputs, so that it takes features as they come."""
+
     def forward(self, inputs: th.Tensor) -> th.Tensor:
+        if "input_scale" in self._modules:
+            inputs = self._modules["input_scale"](inputs)  # type: ignore[misc]
         if _is_coarse(weight := self.weight):
             return nn.functional.linear(inputs.bfloat16(), weight.bfloat16()).float().add_(self.bias)
         return nn.functional.linear(inputs, weight, self.bias)
@@ -75,20 +79,3 @@ class Layers(nn.Sequential):
             activation = nn.ReLU(inplace=True) if activation_fn is nn.ReLU else activation_fn()
             self.extend([linear(self.out_dim, width), nn.LayerNorm(width), activation])
             self.out_dim = width
-
-    @th.no_grad()
-    def quicken(self, factor: float, readers: list[nn.Linear]) -> None:
-        """
-        Make Adam's steps on the weights count ``factor`` times as much. With ReLU, the function is unchanged.
-
-        Adam's step does not depend on a weight's size, so smaller weights turn faster. LayerNorm undoes the shrinking.
-
-        :param readers: the layers that take this one's output
-        """
-        if norms := [layer for layer in self if isinstance(layer, nn.LayerNorm)]:
-            for linear in list(self)[::3]:
-                for parameter in linear.parameters():
-                    parameter.div_(factor)
-            norms[-1].weight.mul_(factor)
-            for reader in readers:
-                reader.weight.div_(factor)

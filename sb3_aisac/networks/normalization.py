@@ -1,4 +1,6 @@
-"""Running statistics that make the defaults independent of a task's units."""
+"""Standardising observations ahead of a features extractor."""
+
+from typing import Any
 
 import torch as th
 from gymnasium import spaces
@@ -9,8 +11,16 @@ from torch import nn
 CLIP = 10.0
 
 
+def parts_of(space: spaces.Space) -> dict[str, spaces.Space]:
+    return space.spaces if isinstance(space, spaces.Dict) else {"": space}
+
+
+def is_measured(part: spaces.Space) -> bool:
+    return isinstance(part, spaces.Box) and not is_image_space(part)
+
+
 class Standardizer(nn.Module):
-    """Centres and scales one Box observation. Until the first update it only clips."""
+    """Centres and scales one Box observation. Until it has measured, it only clips."""
 
     mean: th.Tensor
     variance: th.Tensor
@@ -26,13 +36,10 @@ class Standardizer(nn.Module):
     def forward(self, observations: th.Tensor) -> th.Tensor:
         return ((observations - self.mean) * self.gain).float().clamp(-CLIP, CLIP)
 
-    def update(self, observations: th.Tensor, weight: float) -> None:
-        """Become the statistics of a mixture in which the batch has share ``weight``."""
-        variance, mean = th.var_mean(observations.double(), dim=0, correction=0)
-        self.variance.lerp_(variance, weight).add_(weight * (1 - weight) * (mean - self.mean).square())
-        self.mean.lerp_(mean, weight)
+    def measure(self, observations: th.Tensor) -> None:
+        self.variance[:], self.mean[:] = th.var_mean(observations.double(), dim=0, correction=0)
         # The floor is relative, to leave small units alone and yet not magnify a constant's rounding.
-        std = self.variance.sqrt().maximum(1e-7 * self.mean.abs())
+        std = self.variance.sqrt().maximum(1e-3 * self.mean.abs() * (self.variance.sqrt() < 1e-6 * self.mean.abs()))
         self.gain.copy_(th.where(std > 0, 1 / std, 1.0))
 
 
@@ -41,10 +48,7 @@ class ObservationNormalizer(nn.Module):
 
     def __init__(self, space: spaces.Space, enabled: bool = True) -> None:
         super().__init__()
-        parts = space.spaces if isinstance(space, spaces.Dict) else {"": space}
-        boxes = {
-            key: part for key, part in parts.items() if enabled and isinstance(part, spaces.Box) and not is_image_space(part)
-        }
+        boxes: Any = {key: part for key, part in parts_of(space).items() if enabled and is_measured(part)}
         self.keys = list(boxes)
         self.standardizers = nn.ModuleList(Standardizer(box.shape) for box in boxes.values())
 
@@ -57,6 +61,6 @@ class ObservationNormalizer(nn.Module):
             observations = part.forward(observations)
         return observations
 
-    def update(self, observations: PyTorchObs, weight: float) -> None:
+    def measure(self, observations: PyTorchObs) -> None:
         for key, part in zip(self.keys, self.standardizers, strict=True):
-            part.update(observations[key] if isinstance(observations, dict) else observations, weight)  # type: ignore[operator]
+            part.measure(observations[key] if isinstance(observations, dict) else observations)  # type: ignore[operator]

@@ -1,17 +1,23 @@
 """Atomic writes, and the format stamp on saved models and replay buffers."""
 
+import errno
 import io
 import json
 import os
 import pickle
+import platform
+import re
 import shutil
+import time
 import uuid
 import zipfile
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.save_util import open_path
 
@@ -22,6 +28,19 @@ File = str | Path | io.BufferedIOBase
 FORMAT_VERSION = 2
 # The attribute, on a model or a buffer, that holds the stamp.
 STAMP = "aisac_format"
+HOST = f"{zlib.crc32(platform.node().encode()):x}"
+STALE_SECONDS = 3600
+
+
+def _clear_abandoned(folder: Path) -> None:
+    """Remove what killed saves have left. Another machine's may still be in progress, unless it is stale."""
+    for path in folder.glob(".*.partial"):
+        if match := re.fullmatch(r"\.[0-9a-f]{32}(?:\.(\w+)\.(\d+))?\.partial", path.name):
+            with suppress(OSError):
+                if (
+                    match[1] == HOST and not psutil.pid_exists(int(match[2]))
+                ) or time.time() - path.stat().st_mtime > STALE_SECONDS:
+                    path.unlink()
 
 
 @contextmanager
@@ -32,7 +51,11 @@ def atomic_write(path: File, default_suffix: str = "") -> Iterator[io.BufferedIO
         return
     target = Path(path if Path(path).suffix else f"{Path(path)}{default_suffix}").resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    # Renaming over a file asks nothing of its own permissions.
+    if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+        raise PermissionError(errno.EACCES, "The file is read-only", str(target))
+    _clear_abandoned(target.parent)
+    partial = target.with_name(f".{uuid.uuid4().hex}.{HOST}.{os.getpid()}.partial")
     try:
         with partial.open("xb") as file:
             if target.exists():

@@ -14,6 +14,7 @@ MOVED_MODULES = {
     "sb3_aisac.common.behavior": "sb3_aisac.behavior.rule",
     "sb3_aisac.common.buffers": "sb3_aisac.replay.buffer",
 }
+FORMAT_1_POLICY = {"n_bins": 0, "scales_features": False}
 
 
 class Unpickler(pickle.Unpickler):
@@ -24,7 +25,7 @@ class Unpickler(pickle.Unpickler):
         return super().find_class(MOVED_MODULES.get(module, module), name)
 
 
-def moved_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
+def migrated_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
     """Those of a checkpoint's attributes that SB3's own unpickling would not find."""
     pickles = {
         name: base64.b64decode(value[":serialized:"])
@@ -35,10 +36,28 @@ def moved_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
     return {name: Unpickler(io.BytesIO(data)).load() for name, data in moved.items()}
 
 
+def added_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
+    """What a checkpoint must gain to be built as it was."""
+    if attributes["aisac_format"] != {"algorithm": "AISAC", "version": 1}:
+        return {}
+    # Naming one of SB3's own classes used to give AISAC's buffer.
+    is_stock = (attributes["replay_buffer_class"] or {}).get("__module__") == "stable_baselines3.common.buffers"
+    return {"_saved_policy_kwargs": FORMAT_1_POLICY} | ({"replay_buffer_class": None} if is_stock else {})
+
+
+def migrate_weights(saved: dict[str, th.Tensor], own: dict[str, th.Tensor]) -> dict[str, th.Tensor]:
+    """Format 1 has no offset for the values, and no mark of untrained weights. Its policy has ``experience``."""
+    if any(name.endswith("initial_size") for name in saved):
+        return saved
+    added = {name: th.zeros_like(value) for name, value in own.items() if name.endswith(("initial_size", "value_offset"))}
+    is_whole = (own.keys() - added.keys()) <= saved.keys()
+    return {name: value for name, value in saved.items() if name != "experience"} | (added if is_whole else {})
+
+
 def read_module(module_class: Any, path: str, device: th.device | str) -> Any:
     """A policy or an actor that was saved alone."""
     reader = SimpleNamespace(__name__="pickle", Unpickler=Unpickler, load=pickle.load)
     saved = th.load(path, get_device(device), reader, weights_only=False)
-    module = module_class(**saved["data"])
+    module = module_class(**saved["data"], **(FORMAT_1_POLICY if "experience" in saved["state_dict"] else {}))
     module.load_state_dict(saved["state_dict"])
     return module.to(get_device(device))

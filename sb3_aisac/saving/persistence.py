@@ -3,19 +3,21 @@
 import io
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, ClassVar, TypeVar
 
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import GymEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 from stable_baselines3.her import HerReplayBuffer
 
-from sb3_aisac.guards.arguments import ARGUMENTS, check_values, is_learned
 from sb3_aisac.guards.errors import DivergenceError
 from sb3_aisac.guards.snapshots import Snapshot, all_finite, torch_state
 from sb3_aisac.replay.importing import import_buffer
 from sb3_aisac.saving.files import STAMP, File, atomic_write, check_checkpoint, make_stamp, read_replay_buffer
-from sb3_aisac.saving.migrations import moved_attributes
+from sb3_aisac.saving.migrations import added_attributes, migrated_attributes
+from sb3_aisac.saving.overrides import resolve_overrides
 
 Self = TypeVar("Self", bound="SafePersistence")
 
@@ -29,6 +31,15 @@ class SafePersistence(OffPolicyAlgorithm):
         if not all_finite(torch_state(self)):
             raise DivergenceError(f"The model has diverged: its weights are not finite, so {path} was not written.")
         setattr(self, STAMP, make_stamp(self.algorithm_name))
+        # Only SB3's own vector envs are known to hand out their envs' generators.
+        env = self.env and self.env.unwrapped
+        self._env_generators = None
+        # Ctrl-C may have killed an env's process, and the model must be saved all the same.
+        with suppress(AttributeError, EOFError, OSError):
+            if isinstance(env, DummyVecEnv) or (
+                isinstance(env, SubprocVecEnv) and not env.waiting and env.has_attr("np_random")
+            ):
+                self._env_generators = env.get_attr("np_random")
         with atomic_write(path, ".zip") as file:
             super().save(file, exclude, include)
 
@@ -39,35 +50,40 @@ class SafePersistence(OffPolicyAlgorithm):
         env: GymEnv | None = None,
         device: Any = "auto",
         custom_objects: dict[str, Any] | None = None,
-        *args: Any,
+        print_system_info: bool = False,
+        force_reset: bool = True,
         **kwargs: Any,
     ) -> Self:
         """Load a model, with the arguments of SB3's ``load``. The file is a pickle: trust its source."""
         saved = check_checkpoint(path, cls.algorithm_name)
-        check_values(kwargs, {"ent_coef": ARGUMENTS["ent_coef"]})
-        ent_coef = kwargs.get("ent_coef", saved.get("ent_coef"))
-        if is_learned(ent_coef) != is_learned(saved.get("ent_coef")):
-            raise ValueError(
-                f"ent_coef={ent_coef!r} does not fit {path}, saved with ent_coef={saved.get('ent_coef')!r}: "
-                "a load cannot switch between a learned and a fixed coefficient."
-            )
-        if kwargs.get("seed") is not None:
-            kwargs["_stream"] = None
-        if "gradient_steps" in kwargs or kwargs.get("train_freq", 1) != 1:
-            kwargs.setdefault("gradient_steps", "auto" if saved.get("_is_paced") else saved["gradient_steps"])
-            kwargs["_is_paced"] = False
-        return super().load(path, env, device, moved_attributes(saved) | (custom_objects or {}), *args, **kwargs)
+        custom_objects = migrated_attributes(saved) | (custom_objects or {})
+        changes = resolve_overrides(cls, saved, custom_objects, kwargs)
+        return super().load(
+            path, env, device, custom_objects, print_system_info, force_reset, **added_attributes(saved) | changes
+        )
+
+    def _restore_env_generators(self, seeds: list[int | None]) -> None:
+        """Let a resumed run's episodes start where the original's would. ``seeds`` are the user's own, for the next reset."""
+        generators = vars(self).pop("_env_generators", None)
+        if self.env is not None and generators and len(generators) == self.n_envs and self.env.has_attr("np_random"):
+            self.env.unwrapped._seeds = seeds
+            for index, generator in enumerate(generators):
+                self.env.set_attr("np_random", generator, index)
 
     def set_parameters(self, load_path_or_dict: Any, *args: Any, **kwargs: Any) -> None:
         """As in SB3, but parameters that do not fit leave the model as it was."""
         if isinstance(load_path_or_dict, str | os.PathLike | io.IOBase):
             check_checkpoint(load_path_or_dict, self.algorithm_name)  # type: ignore[arg-type]
         before = Snapshot(self)
+        # SB3 saves a policy that went through torch.compile under its plain names, but would not load it so.
+        policy, self.policy = self.policy, getattr(self.policy, "_orig_mod", self.policy)
         try:
             super().set_parameters(load_path_or_dict, *args, **kwargs)
         except BaseException:
             before.restore(self)
             raise
+        finally:
+            self.policy = policy
 
     def save_replay_buffer(self, path: File) -> None:
         """Save the replay buffer. On any failure, a previous file at ``path`` stays whole."""

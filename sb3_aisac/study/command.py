@@ -105,8 +105,8 @@ def _record(run: Run, out: Path) -> None:
         tqdm.write(str(error), file=sys.stderr)
 
 
-def run_study(args: argparse.Namespace) -> None:
-    runs, out = plan(args), args.out.resolve()
+def run_study(args: argparse.Namespace, runs: list[Run]) -> None:
+    out = args.out.resolve()
     slurm = None if args.slurm is None else slurm_executor(out, parse_pairs(args.slurm, "--slurm"))
     with locked(out):
         pending, n_failed = pending_runs(runs, collect_results(out), out), 0
@@ -131,7 +131,7 @@ def main(arguments: list[str] | None = None) -> None:
     args = parser.parse_args(arguments)
     try:
         with exiting_on_signals():
-            run_study(args)
+            run_study(args, plan(args))
     except (StudyError, OSError) as error:
         parser.exit(2, f"{parser.prog}: error: {error}\n")
 

@@ -33,6 +33,7 @@ SPACES = {
     "aisac": {
         **_SHARED,
         "learning_rate": Range(1e-4, 5e-3),
+        "tau": Range(0.01, 0.3),
         "actor_learning_rate": Range(1e-4, 5e-3),
         "n_action_samples": Range(2, 8),
         "policy_delay": Range(1, 4),

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from sb3_aisac.aisac import update
-from tests.helpers import CountingEnv, OnStep, counting_envs, real_rows, small, take_collected
+from tests.helpers import SCALAR, CountingEnv, OnStep, counting_envs, real_rows, small, take_collected
 
 
 @given(st.integers(1, 3), st.sampled_from([12, 400]), st.sampled_from(["active", "target"]), st.booleans())
@@ -67,7 +67,7 @@ def seen_by_the_actor(monkeypatch):
     return seen
 
 
-@pytest.mark.parametrize(("train_freq", "gradient_steps", "n_updates"), [(1, 1, 4), (6, 7, 4), (2, 6, 12)])
+@pytest.mark.parametrize(("train_freq", "gradient_steps", "n_updates"), [(1, 1, 5), (6, 7, 4), (2, 6, 12)])
 def test_the_actor_sees_each_collected_action_once_and_in_order(seen_by_the_actor, train_freq, gradient_steps, n_updates):
     model = small(counting_envs(2), learning_starts=12, train_freq=train_freq, gradient_steps=gradient_steps).learn(36)
     assert len(seen_by_the_actor) == n_updates
@@ -95,7 +95,7 @@ def test_multi_step_advantages_of_a_real_rollout(advantage, n_terms, decay, term
     model = small(
         counting_envs(2, terminates=terminates),
         **{"advantage": advantage, "n_steps": 2, "gae_lambda": 0.5, "gamma": 0.9, "ent_coef": 0},
-        **{"learning_starts": 0, "gradient_steps": 0},
+        **{"learning_starts": 0, "gradient_steps": 0, "policy_kwargs": SCALAR},
     )
     model.policy.behavior_head.bias.data.fill_(0.3)
     buffer = model.learn(16).replay_buffer

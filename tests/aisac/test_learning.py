@@ -7,6 +7,7 @@ import torch as th
 from gymnasium import spaces
 
 from sb3_aisac import AISAC
+from sb3_aisac.replay.sampling import Batch
 from tests.helpers import CountingEnv, small, weights
 
 
@@ -73,39 +74,19 @@ def test_a_run_does_not_depend_on_the_tasks_units(units):
     np.testing.assert_allclose(best_actions(MatchingEnv(False, *units), 150), best_actions(MatchingEnv(), 150), atol=0.01)
 
 
-def test_changing_the_critics_unit_keeps_its_values():
-    critic, inputs = small().learn(20).critic, (th.rand(4, 3), th.rand(4, 2))
-    before = critic(*inputs)
-    unit = critic.value_scale.item()
-    critic.measure_rewards(th.full((4, 1), 1000.0), 1.0, keep_values=True)
-    assert critic.value_scale > 100 * unit
-    th.testing.assert_close(critic(*inputs), before)
-
-
 def test_the_td_target_uses_the_lesser_target_critic_and_the_entropy_bonus():
     model = small(CountingEnv(action_space=spaces.Discrete(2)), ent_coef=0.5)
     model.actor.logits.weight.data.zero_()
     model.actor.logits.bias.data.zero_()
     model.critic_target.head.weight.data.zero_()
     model.critic_target.head.bias.data = th.tensor([[[1.0, 8.0]], [[2.0, 5.0]]])
+    model.critic_target.value_scale.fill_(4)
+    model.critic_target.head.bias.data /= 4
     next_states = model.policy.states(th.zeros(2, 3), bootstrap=True)
-    targets = model.critic_target.td_target(next_states, th.full((2, 1), 7.0), th.tensor([[0.9], [0.0]]), th.randn)
-    assert targets[:, 0].tolist() == pytest.approx([7 + 0.9 * (3 + 0.5 * np.log(2)), 7])
-
-
-@pytest.mark.parametrize(("experience", "share"), [(0, 1), (20_000, 1 / 2), (180_000, 1 / 10)])
-def test_the_mean_penalty_adds_its_fading_slope_to_the_actors_mean_alone(experience, share):
-    found = []
-    for penalty in (0, 0.25):
-        model = small(learning_rate=0.0).learn(20)
-        policy, model.mean_penalty = model.policy, penalty
-        policy.experience.fill_(experience)
-        policy.actor.mu.weight.data.zero_()
-        policy.actor.mu.bias.data = th.tensor([1.0, -3.0])
-        model.train(3, 8)
-        found.append(th.cat([policy.actor.mu.bias.grad, policy.actor.log_std.bias.grad, policy.behavior_head.bias.grad]))
-    added = found[1] - found[0]
-    assert added[:2].tolist() == pytest.approx([0.5 * share, -1.5 * share], abs=1e-5) and not added[2:].any()
+    targets = model.critic_target.td_target(
+        next_states, Batch(None, None, None, th.full((2, 1), 7.0), th.tensor([[0.9], [0.0]])), th.randn
+    )
+    assert (4 * targets)[:, 0].tolist() == pytest.approx([7 + 0.9 * (3 + 0.5 * np.log(2)), 7])
 
 
 def test_the_on_policy_baseline_differs_in_nothing_else():

@@ -1,3 +1,4 @@
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch as th
@@ -16,6 +17,8 @@ SIMPLE_SPACES = [
     spaces.Box(-1, 1, (3,)),
     spaces.Box(-1e6, 1e6, (2, 2), np.float64),
     spaces.Box(0, 9, (2,), np.int64),
+    spaces.Box(0, 1, (2,), np.bool_),
+    spaces.Box(-1, 1, (2,), np.float16),
     spaces.Discrete(4),
     spaces.MultiDiscrete([2, 3]),
     spaces.MultiBinary(3),
@@ -56,7 +59,7 @@ def test_any_spaces_and_any_number_of_envs(observation_space, action_space, n_en
     assert_trains_saves_and_predicts(observation_space, action_space, n_envs)
 
 
-@pytest.mark.parametrize("observation_space", [*SIMPLE_SPACES, spaces.Dict(a=SIMPLE_SPACES[3], b=IMAGE)], ids=str)
+@pytest.mark.parametrize("observation_space", [*SIMPLE_SPACES, spaces.Dict(a=spaces.Discrete(4), b=IMAGE)], ids=str)
 def test_every_observation_space_with_the_costliest_options(observation_space):
     assert_trains_saves_and_predicts(
         observation_space, spaces.Box(-1, 1, (2,)), 2, behavior_objective="parameter", advantage="gae"
@@ -121,3 +124,35 @@ def test_her_relabels_saves_and_resumes(algorithm):
     small(model.get_env(), SAC, "MultiInputPolicy").save_replay_buffer("plain")
     with pytest.raises(ValueError, match="not a HerReplayBuffer"):
         model.load_replay_buffer("plain")
+
+
+@pytest.mark.parametrize("algorithm", [AISAC, ALGORITHMS[1]])
+@pytest.mark.parametrize(
+    "space",
+    [
+        *(spaces.Text(3), spaces.Sequence(spaces.Discrete(2)), spaces.Tuple([spaces.Discrete(2)]), spaces.Dict()),
+        *(spaces.Discrete(3, start=1), spaces.MultiDiscrete([2, 2], start=[0, -1]), spaces.MultiDiscrete([[2, 2], [2, 2]])),
+        *(spaces.Box(0, 1, ()), spaces.Box(0, 1, (0,)), spaces.Dict(a=spaces.Dict(b=IMAGE))),
+        *(spaces.Dict({key: spaces.Discrete(2)}) for key in ("arm.angle", "keys")),
+    ],
+    ids=str,
+)
+def test_other_observation_spaces_are_refused_by_name(algorithm, space):
+    with pytest.raises(ValueError, match=r"^The observation space is not supported"):
+        small(SpaceEnv(space), algorithm, "MultiInputPolicy")
+
+
+@pytest.mark.parametrize(
+    "space",
+    [spaces.Discrete(3, dtype=np.int8), spaces.Box(-1, 1, (2,), np.float64), spaces.Box(-1, 1, (2,), np.float16)],
+    ids=str,
+)
+def test_actions_have_the_spaces_dtype(space):
+    env = CountingEnv(action_space=space)
+    predicted = small(env).learn(20).predict(np.zeros(3))[0]
+    assert {action.dtype for action in (*env.actions, predicted)} == {space.dtype}
+
+
+def test_a_gymnasium_vector_env_gets_its_fix():
+    with pytest.raises(ValueError, match="make_vec_env"):
+        small(gym.make_vec("Pendulum-v1", 2))

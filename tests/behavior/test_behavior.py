@@ -116,6 +116,14 @@ def test_the_head_starts_as_the_target_and_falls_back_to_it_on_a_flat_critic():
         th.testing.assert_close(states.behavior().log_prob(points), states.log_prob(points))
 
 
+def test_the_fit_stays_finite_for_the_widest_head_and_a_far_stored_action():
+    states = gaussian_states(
+        th.tensor([0.0, -20.0]).expand(1000, -1), lambda u: u.sum(-1), 1.0, head=head_with(1.4, 4.4, [4.4])
+    )
+    samples = sample_behavior(states, 4, th.randn, collected_actions(th.full((1, 1), 50.0), th.zeros(1)).draws)
+    assert (samples.draws.ratios == 0).all(0).any() and behavior_loss(samples).isfinite()
+
+
 def test_the_metrics_of_a_known_stretch():
     states = gaussian_states(
         th.zeros(1000, 2), lambda u: u.sum(-1), 0.0, BehaviorRule(True, 0.0), head_with(0, math.sqrt(3), [1])
@@ -141,11 +149,13 @@ def test_the_parameter_space_rule_matches_a_brute_force_jacobian(action_space):
     rule = states.ideal_ratios(raw_actions, advantages)
 
     def in_parameters(value):
-        return th.cat([part.flatten() for part in th.autograd.grad(value, policy.actor.parameters(), retain_graph=True)])
+        return th.cat(
+            [part.flatten() for part in th.autograd.grad(value, policy.actor.trained_parameters(), retain_graph=True)]
+        )
 
     target = policy.get_target_distribution(observations)
     if isinstance(action_space, spaces.Box):
-        values = policy.critic.stacked(observations, target.mean.tanh()).mean(0)[:, 0]
+        values = policy.critic.stacked(observations, target.mean.tanh()).amin(0)[:, 0]
         values = values + policy.ent_coef * (1 - target.mean.tanh() ** 2).log().sum(-1)
     else:
         q_values = th.cat([policy.critic.stacked(observations, th.full((4, 1), a)).mean(0) for a in range(3)], dim=1)

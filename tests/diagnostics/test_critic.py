@@ -6,7 +6,7 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from sb3_aisac.diagnostics.critic import critic_error
-from tests.helpers import CountingEnv, small
+from tests.helpers import SCALAR, CountingEnv, small
 
 
 def constant_model(q_value, **kwargs):
@@ -36,7 +36,7 @@ def test_returns_that_a_time_limit_cut_short_do_not_count():
 
 
 def test_a_box_model_acts_within_its_bounds():
-    model = small(gamma=0.0)
+    model = small(gamma=0.0, policy_kwargs=SCALAR)
     model.critic.head.weight.detach().zero_()
     model.critic.head.bias.detach().fill_(1.5)
     assert critic_error(model, DummyVecEnv([lambda: CountingEnv(length=1)]), n_steps=20) == pytest.approx(0.5)

@@ -12,7 +12,13 @@ from tests.helpers import ALGORITHMS, CountingEnv, SpaceEnv, counting_envs, smal
 def linear_model():
     """pi = N(0, 0.001^2), and Q = 0.005 + a. In z, the head has variance 3."""
     env = CountingEnv(action_space=spaces.Box(-1, 1, (1,)))
-    model = small(env, ent_coef=0, defensive_coef=0, behavior_objective="output", policy_kwargs={"net_arch": []})
+    model = small(
+        env,
+        ent_coef=0,
+        defensive_coef=0,
+        behavior_objective="output",
+        policy_kwargs={"net_arch": [], "n_bins": 0, "normalize_observations": False},
+    )
     for parameter in model.policy.parameters():
         parameter.data.zero_()
     model.actor.log_std.bias.data.fill_(np.log(0.001))

@@ -19,7 +19,7 @@ OWN = [
     *(("ent_coef", "auto_0"), ("ent_coef", -1), ("ent_coef", "automatic"), ("target_entropy", "low")),
     *(("n_action_samples", -1), ("advantage", "TD"), ("gae_lambda", 2), ("state_ratio_decay", 1.1)),
     *(("critic_data", "new"), ("policy_delay", 0), ("target_update_interval", 0), ("actor_learning_rate", -1)),
-    *(("mean_penalty", -1), ("mean_penalty", "auto")),
+    *(("compile", "yes"), ("gradient_steps", "all"), ("learning_starts", "soon")),
 ]
 NOISE = NormalActionNoise(np.zeros(2), np.ones(2))
 
@@ -36,10 +36,13 @@ def test_bad_values_are_named_at_construction_and_at_load(algorithm, cases):
             small(algorithm=algorithm, **{name: value})
         with pytest.raises(ValueError, match=f"^{name} must be"):
             algorithm.load("model", **{name: value})
+        with pytest.raises(ValueError, match=f"^{name} must be"):
+            algorithm.load("model", custom_objects={name: value})
 
 
 @pytest.mark.parametrize(
-    ("name", "value"), [("net_arch", [0]), ("net_arch", {"pi": [4]}), ("n_critics", 0), ("activation_fn", "relu")]
+    ("name", "value"),
+    [("net_arch", [0]), ("net_arch", {"pi": [4]}), ("n_critics", 0), ("n_bins", 1), ("activation_fn", "relu")],
 )
 def test_bad_policy_kwargs_are_named(name, value):
     with pytest.raises(ValueError, match=f"^{name} must be"):
@@ -94,3 +97,45 @@ def test_invalid_combinations_are_refused_by_name(kwargs, message):
 def test_arguments_that_sb3s_constructor_uses_are_named_too(algorithm, name):
     with pytest.raises(ValueError, match=f"^{name} must be"):
         small(algorithm=algorithm, **{name: "1"})
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_a_misspelt_name_is_refused_on_both_routes_of_a_load(algorithm):
+    small(algorithm=algorithm).save("model")
+    for route in ({"gama": 0.5}, {"custom_objects": {"gama": 0.5}}):
+        with pytest.raises(ValueError, match=r"no setting 'gama'. Did you mean 'gamma'"):
+            algorithm.load("model", **route)
+    # What the zoo passes to every algorithm.
+    assert algorithm.load("model", custom_objects={"clip_range": 0.0, "learning_rate": 0.0}).lr_schedule(1) == 0
+
+
+def test_custom_objects_cannot_switch_the_kind_of_coefficient_either():
+    small().save("model")
+    with pytest.raises(ValueError, match="learned and a fixed"):
+        AISAC.load("model", custom_objects={"ent_coef": 0.1})
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_gamma_n_steps_and_the_window_take_effect_at_load(algorithm):
+    small(algorithm=algorithm, n_steps=3).save("model")
+    model = algorithm.load("model", CountingEnv(length=99), gamma=0.5, n_steps=2, stats_window_size=7).learn(20)
+    assert model.replay_buffer.sample(99).discounts.min() == 0.25 and model.ep_info_buffer.maxlen == 7
+
+
+@pytest.mark.parametrize(
+    ("kwargs", "name"),
+    [
+        ({"n_action_samples": 10**8}, "n_action_samples"),
+        ({"batch_size": 10**11}, "batch_size"),
+        ({"buffer_size": 10**14}, "buffer_size"),
+        ({"policy_kwargs": {"net_arch": [10**6, 10**6]}}, "net_arch"),
+    ],
+)
+def test_a_size_that_cannot_fit_in_memory_is_refused_by_name(kwargs, name):
+    with pytest.raises(ValueError, match=f"^Lower {name}"):
+        AISAC("MlpPolicy", CountingEnv(), **kwargs)
+
+
+def test_mps_is_refused_by_name():
+    with pytest.raises(ValueError, match="device='mps' is not supported"):
+        small(device="mps")

@@ -168,3 +168,32 @@ def test_a_dimension_with_equal_bounds_is_held(algorithm):
 def test_frame_stacking_outside_vec_normalize_gets_its_fix():
     with pytest.raises(ValueError, match=r"VecNormalize\(VecFrameStack"):
         AISAC("MlpPolicy", VecFrameStack(VecNormalize(counting_envs(1)), 2)).learn(5)
+
+
+class ReusingVecEnv(DummyVecEnv):
+    def _obs_from_buf(self):
+        return self.buf_obs[None]
+
+    def step_async(self, actions):
+        super().step_async(actions.copy())
+        actions[:] = 9
+
+    def step_wait(self):
+        observations, _, _, infos = super().step_wait()
+        return observations, self.buf_rews, self.buf_dones, infos
+
+
+class ReusingEnv(CountingEnv):
+    def observe(self):
+        array = vars(self).setdefault("array", np.zeros(3, np.float32))
+        array[:] = super().observe()
+        return array
+
+
+@every_algorithm
+@pytest.mark.parametrize("make_env", [lambda: ReusingVecEnv([CountingEnv]), ReusingEnv], ids=["vector env", "env"])
+def test_what_is_stored_is_what_happened_when_the_env_reuses_its_arrays(algorithm, make_env):
+    kwargs = {"advantage": "gae"} if algorithm is AISAC else {}
+    model, honest = (small(env, algorithm, **kwargs).learn(30) for env in (make_env(), CountingEnv()))
+    assert_rows_really_happened(model.replay_buffer)
+    assert_same(model.get_parameters(), honest.get_parameters())

@@ -138,7 +138,7 @@ def test_rows_added_by_hand_train_the_critic_to_their_value():
 @pytest.mark.parametrize("sac_n_steps", [1, 2])
 def test_a_sac_buffer_warm_starts_training(by, sac_n_steps):
     sac = small(algorithm=SAC, n_steps=sac_n_steps, gradient_steps=0).learn(10).learn(20)
-    model = small(CountingEnv(env_id=1), gamma=0.5, learning_starts=0)
+    model = small(CountingEnv(env_id=1), n_steps=3, gamma=0.5, learning_starts=0)
     if by == "file":
         sac.save_replay_buffer("buffer")
         model.load_replay_buffer("buffer")

@@ -1,8 +1,10 @@
 import io
+import os
 import pickle
 import threading
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch as th
@@ -12,7 +14,7 @@ from stable_baselines3 import SAC
 from sb3_aisac import AISAC, ActiveSAC, DivergenceError
 from sb3_aisac.guards.snapshots import torch_state
 from sb3_aisac.saving import files
-from tests.helpers import ALGORITHMS, CountingEnv, SpaceEnv, assert_same, counting_envs, small, weights
+from tests.helpers import ALGORITHMS, CountingEnv, SpaceEnv, assert_same, counting_envs, python, small, weights
 
 every_algorithm = pytest.mark.parametrize("algorithm", ALGORITHMS)
 
@@ -80,12 +82,12 @@ def test_a_resumed_run_goes_on_exactly_as_the_original(action_space, ent_coef, n
     assert_same(torch_state(loaded), torch_state(model))
 
 
-def test_resumed_without_its_buffer_a_model_collects_before_it_updates():
-    model = small(learning_starts=20).learn(30)
+@pytest.mark.parametrize(("n_steps", "n_collected_first"), [(300, 60), (160, 40)], ids=["learning_starts", "a quarter"])
+def test_resumed_without_its_buffer_a_model_collects_before_it_updates(n_steps, n_collected_first):
+    model = small(learning_starts=60).learn(100)
     model.save("model")
-    loaded = AISAC.load("model", CountingEnv()).learn(19, reset_num_timesteps=False)
-    assert th.equal(weights(loaded.policy), weights(model.policy))
-    assert loaded.learn(3, reset_num_timesteps=False)._n_updates == model._n_updates + 3
+    loaded = AISAC.load("model", CountingEnv()).learn(n_steps, reset_num_timesteps=False)
+    assert loaded._n_updates == model._n_updates + n_steps - n_collected_first + 1
 
 
 def test_arguments_given_at_load_reach_the_buffer_and_the_policy():
@@ -109,7 +111,7 @@ def test_a_fixed_entropy_coefficient_can_be_changed_at_load():
 def test_the_policy_and_the_actor_load_alone(part):
     model = small(defensive_coef=0.3).learn(30)
     original, observations = getattr(model, part), 5 * np.random.rand(6, 3)
-    assert original.state_dict()[f"{'actor.' * (part == 'policy')}normalizer.standardizers.0.mean"][2] > 1
+    assert original.state_dict()[f"{'actor.' * (part == 'policy')}latent_pi.0.input_scale.centre"][2] > 1
     original.save("alone.pt")
     loaded = type(original).load("alone.pt")
     np.testing.assert_array_equal(
@@ -176,10 +178,48 @@ def test_bad_buffers_are_named_and_the_old_one_stays(algorithm, monkeypatch):
 
 def test_weights_copied_into_a_new_model_keep_their_statistics():
     trained = small().learn(30)
-    trained.policy.experience.fill_(10**9)
     model = small(CountingEnv(length=2), learning_rate=0.0)
     model.set_parameters(trained.get_parameters())
     model.learn(10)
     inputs = th.tensor([[0.0, 2.0, 3.0]]), th.zeros(1, 2)
     th.testing.assert_close(model.critic(*inputs), trained.critic(*inputs), atol=1e-3, rtol=0)
     th.testing.assert_close(model.log_ent_coef, trained.log_ent_coef)
+
+
+def test_a_resumed_runs_episodes_start_where_the_originals_would():
+    model = small("Pendulum-v1").learn(20)
+    model.save("model")
+    model.save_replay_buffer("buffer")
+    loaded = AISAC.load("model", gym.make("Pendulum-v1"), device="cpu")
+    loaded.load_replay_buffer("buffer")
+    model.set_env(model.get_env())
+    assert_same(*(torch_state(each.learn(20, reset_num_timesteps=False)) for each in (model, loaded)))
+    assert not np.array_equal(*loaded.replay_buffer.observations[[0, 20]])
+
+
+@pytest.mark.parametrize("ent_coef", [0, 0.3])
+def test_anothers_parameters_leave_a_learned_coefficient_finite(ent_coef):
+    model = small()
+    model.set_parameters(small(ent_coef=ent_coef).learn(20).get_parameters(), exact_match=False)
+    assert model.log_ent_coef.exp().item() == pytest.approx(ent_coef or 0.5) == model.ent_coef_tensor.item()
+    assert model.learn(20).log_ent_coef.isfinite()
+
+
+def test_a_read_only_file_stays():
+    model = small()
+    for save, name in ((model.save, "a.zip"), (model.save_replay_buffer, "a.pkl"), (model.policy.save, "a.pt")):
+        Path(name).write_text("precious")
+        Path(name).chmod(0o444)
+        with pytest.raises(PermissionError, match="read-only"):
+            save(name)
+        assert Path(name).read_text() == "precious"
+
+
+def test_a_save_clears_what_a_killed_one_left_and_nothing_else():
+    killed = "import os; from sb3_aisac.saving.files import atomic_write; w = atomic_write('x'); w.__enter__(); os._exit(1)"
+    python("-c", killed, succeeds=False)
+    assert len(os.listdir()) == 1
+    Path(".notes.partial").touch()
+    with files.atomic_write("in progress"):
+        small().save("model")
+    assert sorted(os.listdir()) == [".notes.partial", "in progress", "model.zip"]

@@ -29,7 +29,8 @@ def test_only_our_algorithms_without_conf_get_our_files():
 def test_every_entry_builds_a_model(name):
     algo, path = name.removesuffix("_paper"), HYPERPARAMS / f"{name}.yml"
     entries = yaml.safe_load(path.read_text())
-    assert all(entries[env.replace("-v5", "-v4")] == entry for env, entry in entries.items())
+    # Pusher-v4 does not run on MuJoCo 3 or later.
+    assert all(entries[env.replace("-v5", "-v4")] == entry for env, entry in entries.items() if env != "Pusher-v5")
     for env in entries:
         if not env.endswith("-v4"):
             env = env.replace("default", "MountainCarContinuous-v0")

@@ -1,9 +1,31 @@
-"""Keeping Box actions within their bounds."""
+"""The spaces that can be trained on, and keeping Box actions within their bounds."""
 
 import numpy as np
 from gymnasium import spaces
+from torch import nn
 
 from sb3_aisac.guards.errors import DivergenceError
+
+
+def check_observation_space(space: spaces.Space) -> None:
+    parts = space.spaces if isinstance(space, spaces.Dict) and space.spaces else {"key": space}
+    for key, part in parts.items():
+        if not isinstance(part, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+            reason = "is not a Box, Discrete, MultiDiscrete or MultiBinary"
+        elif np.any(getattr(part, "start", 0)):
+            reason = "does not start at 0"
+        elif not isinstance(part, spaces.Discrete) and (not part.shape or 0 in part.shape):
+            reason = "has no axis, or an empty one"
+        elif isinstance(part, spaces.MultiDiscrete) and len(part.shape) > 1:
+            reason = "has several axes"
+        elif not isinstance(key, str) or not key or "." in key or hasattr(nn.ModuleDict(), key):
+            reason = f"has the key {key!r}, which torch does not take as a layer's name"
+        else:
+            continue
+        raise ValueError(
+            f"The observation space is not supported: {part} {reason}. Wrap the env in gymnasium.wrappers.FlattenObservation, "
+            "or in a TransformObservation of your own."
+        )
 
 
 def check_action_bounds(space: spaces.Space) -> None:

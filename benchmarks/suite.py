@@ -1,0 +1,83 @@
+"""Train AISAC at the constructor's defaults on every task of the suite. The same command goes on where it was stopped."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.control_suite import TASKS
+from sb3_aisac import register
+from sb3_aisac.study import command, statistics
+from sb3_aisac.study.results import Result, group, stack
+from sb3_aisac.study.results_file import CSV_NAME, read_results
+from sb3_aisac.study.tables import markdown
+
+# The steps of each task, and the episodes in each of its ten evaluations.
+SUITE = {
+    **dict.fromkeys(("Humanoid-v5", "Ant-v5", "HalfCheetah-v5", "Hopper-v5", "Walker2d-v5"), (100_000, 3)),
+    **dict.fromkeys((f"dmc-{task}-v0" for task in TASKS), (50_000, 5)),
+    "MountainCarContinuous-v0": (50_000, 5),
+    **dict.fromkeys(("Acrobot-v1", "CartPole-v1"), (30_000, 10)),
+    **dict.fromkeys(("Reacher-v5", "Pusher-v5"), (15_000, 30)),
+}
+
+
+def late_shortfall(runs: list[Result]) -> float:
+    """How far the return lies below its best so far, as a share of that, over the last third of the runs."""
+    returns = stack(runs, "returns")
+    best, late = np.maximum.accumulate(returns, axis=1), slice(-(returns.shape[1] // 3), None)
+    return float(((best - returns) / np.maximum(np.abs(best), 1e-9))[:, late].mean())
+
+
+def table(results: list[Result]) -> str:
+    rows = []
+    for task, by_label in group(results).items():
+        for label, runs in by_label.items():
+            finals = np.array([run.returns[-1] for run in runs])
+            spec = ".0f" if np.abs(finals).max() >= 50 else ".1f"
+            by_seed = ", ".join(f"{value:{spec}}" for value in finals)
+            rows.append(
+                [
+                    task,
+                    label,
+                    f"{runs[0].steps[-1]:.0f}",
+                    statistics.mean(finals).text(spec),
+                    by_seed,
+                    f"{late_shortfall(runs):.0%}",
+                ]
+            )
+    return markdown(["Task", "Label", "Steps", "Mean return", "By seed", "Late shortfall"], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog="Other options go to the study command, such as --seeds or --variant."
+    )
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--tasks", nargs="*", choices=SUITE, default=list(SUITE), help="with none, only the table is printed")
+    args, others = parser.parse_known_args()
+    register()
+    shared = [
+        "--out",
+        str(args.out),
+        "--imports",
+        "benchmarks.control_suite",
+        *others,
+        *([] if "--variant" in others else ["--algos", "aisac"]),
+    ]
+    studies = [
+        command.make_parser().parse_args(
+            [*shared, "--envs", task, "--n-timesteps", str(SUITE[task][0]), "--eval-episodes", str(SUITE[task][1])]
+        )
+        for task in args.tasks
+    ]
+    if studies:
+        with command.exiting_on_signals():
+            command.run_study(
+                studies[0], sorted((run for study in studies for run in command.plan(study)), key=lambda run: run.seed)
+            )
+    print(table(read_results(args.out / CSV_NAME)))
+
+
+if __name__ == "__main__":
+    main()

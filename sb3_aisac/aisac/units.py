@@ -1,0 +1,146 @@
+"""Measuring a task's units on samples from replay, so that one set of defaults suits any way of stating its numbers."""
+
+import numpy as np
+import torch as th
+
+from sb3_aisac.actions.base import Noise
+from sb3_aisac.aisac.policies import AISACPolicy
+from sb3_aisac.aisac.temperature import FixedTemperature
+from sb3_aisac.replay.sampling import Batch
+
+SAMPLE_SIZE = 1024
+# A measurement is due when the updates have grown by an eighth, within these bounds.
+MIN_INTERVAL, MAX_INTERVAL = 12, 500
+# The least share that a new sample has in the statistics.
+MIN_WEIGHT = 0.1
+# This share of the rewards or values at either end counts as outliers.
+TAIL = 0.005
+# The reward's scale stays put while its measurements are within this factor.
+SLACK = 4.0
+# Stands in for the scale of rewards that never vary, and is too small for the entropy bonus to distort their value.
+SILENT_SCALE = 1e-3
+# The critic's support reaches at least this many reward scales, times the horizon, to either side.
+LEAST_REACH = 1.5
+# A feature that varies is clipped at this many interquartile ranges before it is measured.
+FENCE = 10.0
+
+
+class FeatureMoments:
+    """The mean, variance and fourth moment of each feature."""
+
+    def __init__(self) -> None:
+        self.mean = self.variance = self.fourth = np.zeros(())
+
+    def update(self, features: np.ndarray, weight: float) -> None:
+        low, median, high = np.quantile(features[:256], [0.25, 0.5, 0.75], axis=0)
+        reach = np.where(high - low > _rounding(median, features.dtype), FENCE * (high - low), np.inf)
+        features = features.astype(np.float64).clip(median - reach, median + reach)
+        shift = features.mean(0) - self.mean
+        self.mean = self.mean + weight * shift
+        squares = np.square(features - self.mean)
+        self.variance = (1 - weight) * (self.variance + np.square(weight * shift)) + weight * squares.mean(0)
+        self.fourth = (1 - weight) * self.fourth + weight * np.square(squares).mean(0)
+
+    def gain(self, dtypes_rounding: np.ndarray) -> np.ndarray:
+        """One over the standard deviation. A rare or spiky feature is shrunk by its kurtosis, and a constant gets 0."""
+        varies = np.sqrt(self.variance) > dtypes_rounding
+        variance = np.where(varies, self.variance, 1)
+        return varies / (np.sqrt(variance) * np.maximum(self.fourth / (3 * variance**2), 1))
+
+
+def _rounding(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """A spread that rounding alone could give."""
+    return np.maximum(8 * np.finfo(dtype).eps * np.abs(values), 1e-12 * (1 + np.abs(values)))
+
+
+class Units:
+    """The running statistics. They are saved with the model, and the networks hold only what they compute with."""
+
+    def __init__(self) -> None:
+        self.features, self.n_samples, self.due_at = FeatureMoments(), 0, 0
+        self.reward_variance = 0.0
+        # None until the rewards have said something.
+        self.reward_scale: float | None = None
+        # Whether some steps terminate and others do not. A constant reward then matters.
+        self.ends_matter = False
+        self.critic_is_blank = False
+
+    @th.no_grad()
+    def measure(self, policy: AISACPolicy, temperature: FixedTemperature, sample: Batch, n_updates: int, noise: Noise) -> None:
+        self.n_samples += 1
+        self.due_at = n_updates + min(max(n_updates // 8, MIN_INTERVAL), MAX_INTERVAL)
+        weight = max(1 / self.n_samples, MIN_WEIGHT)
+        policy.set_training_mode(False)
+        critics = [policy.critic, policy.critic_target] if policy.critic.is_learning() else []
+        critic_is_new = policy.critic.is_untrained()
+        self._scale_inputs(policy, sample, weight, critic_is_new)
+
+        # What a critic learns from silent rewards is the entropy bonus in arbitrary units, so it stays as good as new.
+        was_blank = critic_is_new or self.critic_is_blank
+        rewards, discounts = (field.double().cpu().numpy() for field in (sample.rewards, sample.discounts))
+        self._measure_rewards(rewards, discounts, weight, temperature, was_blank)
+        self.critic_is_blank = was_blank and self.reward_scale is None
+        horizon = 1 / max(1 - discounts.mean(), 1e-3)
+        scale = self.reward_scale or SILENT_SCALE * (float(np.abs(rewards).max()) or 1.0)
+        if critic_is_new and self.critic_is_blank:
+            temperature.start(scale, restart=True)
+        least_reach = LEAST_REACH * scale * horizon
+        restarts = critic_is_new or (was_blank and not self.critic_is_blank)
+        if restarts:
+            values = rewards + discounts * _winsorized(rewards).mean() * horizon
+        else:
+            next_values = policy.states(sample.next_observations, bootstrap=True).value(1, noise)
+            values = rewards + discounts * next_values.double().cpu().numpy()[:, None]
+        low, high = np.quantile(values, [TAIL, 1 - TAIL])
+        low, high = (min(low, 0), max(high, 0)) if self.ends_matter else (low, high)
+        for critic in critics:
+            critic.cover(float(low), float(high), least_reach, keep_values=not restarts)
+
+    def _scale_inputs(self, policy: AISACPolicy, sample: Batch, weight: float, critic_is_new: bool) -> None:
+        actor, actor_is_new = policy.actor, policy.actor.is_untrained()
+        if actor_is_new and critic_is_new:
+            # No layer can make up for a change ahead of a custom extractor, so these are measured once.
+            actor.normalizer.measure(sample.observations)
+        if policy.scaled_dtypes is None:
+            return
+        features, scaled = actor.features(sample.observations).cpu().numpy(), policy.scaled_dtypes != ""
+        self.features.update(features, weight)
+        mean = self.features.mean
+        rounding = np.where(
+            policy.scaled_dtypes == "float64", _rounding(mean, np.dtype("float64")), _rounding(mean, np.dtype("float32"))
+        )
+        centre, gain = (
+            th.as_tensor(x, device=policy.device) for x in (mean * scaled, np.where(scaled, self.features.gain(rounding), 1))
+        )
+        if actor.is_learning():
+            actor.scale_inputs(centre, gain, keep_outputs=not actor_is_new)
+        if policy.critic.is_learning():
+            policy.critic.scale_inputs(centre, gain, keep_outputs=not critic_is_new)
+            # The target averages the critic's weights, so it must read its inputs in the same way.
+            policy.critic_target.scale_inputs(centre, policy.critic.input_scale.gain.double(), not critic_is_new, exactly=True)
+
+    def _measure_rewards(
+        self, rewards: np.ndarray, discounts: np.ndarray, weight: float, temperature: FixedTemperature, may_start: bool
+    ) -> None:
+        self.ends_matter |= bool(0 < np.count_nonzero(discounts) < len(discounts))
+        typical = _winsorized(rewards)
+        # Sparse rewards are all outliers.
+        typical = typical if np.ptp(typical) > 0 else rewards
+        variance = float(np.square(typical).mean() if self.ends_matter else typical.var()) * bool(
+            self.ends_matter or np.ptp(typical) > 0
+        )
+        if variance == 0:
+            return
+        if self.reward_scale is None:
+            self.reward_variance, self.reward_scale = variance, variance**0.5
+            temperature.start(self.reward_scale, restart=may_start)
+            return
+        self.reward_variance += weight * (variance - self.reward_variance)
+        spread = self.reward_variance**0.5
+        scale = min(max(self.reward_scale, spread / SLACK), spread * SLACK)
+        temperature.follow_scale(scale, scale / self.reward_scale)
+        self.reward_scale = scale
+
+
+def _winsorized(rewards: np.ndarray) -> np.ndarray:
+    return rewards.clip(*np.quantile(rewards, [TAIL, 1 - TAIL]))

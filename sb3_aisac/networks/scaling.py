@@ -1,0 +1,44 @@
+"""Scaling a network's inputs, in a way that can follow the data without changing what the network computes."""
+
+import torch as th
+from torch import nn
+
+# Adam's steps would take too long to undo a larger weight, so the gain keeps whatever lies beyond this.
+MAX_WEIGHT = 0.5
+
+
+class InputScale(nn.Module):
+    """
+    ``(x - centre) * gain + shift``. The shift holds what a float32 centre cannot.
+
+    They are parameters that no optimiser trains, so that whatever copies the weights copies them too.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.centre, self.gain, self.shift = (nn.Parameter(th.full((width,), value), False) for value in (0.0, 1.0, 0.0))
+
+    def forward(self, features: th.Tensor) -> th.Tensor:
+        return th.addcmul(self.shift, (features - self.centre).float(), self.gain)
+
+    @th.no_grad()
+    def move(
+        self, centre: th.Tensor, gain: th.Tensor, readers: list[tuple[th.Tensor, th.Tensor]], exactly: bool = False
+    ) -> None:
+        """
+        Take a new centre and gain, in float64. A gain of 0 hides a feature that has never varied.
+
+        :param readers: the weight, shaped (..., input, output), and the bias of each layer that must not notice
+        :param exactly: take this gain however large the weights become
+        """
+        old_gain = self.gain.double()
+        if readers and not exactly:
+            size = th.cat([weight.movedim(-2, 0).flatten(1) for weight, _ in readers], 1).square().mean(1).sqrt()
+            gain = th.where(gain > 0, gain.maximum(old_gain * (size / MAX_WEIGHT).clamp(max=1)), old_gain).float().double()
+        at_centre = (centre - self.centre) * old_gain + self.shift
+        for weight, bias in readers:
+            bias += (at_centre @ weight.double()).view_as(bias)
+            weight *= th.where(gain != 0, old_gain / gain, 1.0).unsqueeze(-1)
+        self.centre.copy_(centre)
+        self.gain.copy_(gain)
+        self.shift.copy_((self.centre - centre) * gain)
