@@ -14,13 +14,15 @@ def number_after(label, output):
 
 
 def test_quick_start():
-    assert number_after("Return over 10 episodes", example("quick_start.py", "--steps", 60)) > 0
-    assert AISAC.load("logs/quick_start/model").num_timesteps == 60
+    # An untrained policy scores about 25.
+    assert number_after("Return over 10 episodes", example("quick_start.py", "--steps", 4200)) > 100
+    assert AISAC.load("logs/quick_start/model").num_timesteps == 4200
     assert Path("logs/quick_start/learning_curve.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_tune_with_optuna():
-    assert -2000 < number_after("Best return", example("tune_with_optuna.py", "--steps", 20, "--trials", 2)) < 0
+    # An untrained policy scores about -1200.
+    assert number_after("Best return", example("tune_with_optuna.py", "--trials", 2)) > -600
 
 
 def test_compare_behaviors():

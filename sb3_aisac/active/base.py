@@ -24,10 +24,10 @@ from sb3_aisac.guards.randomness import GLOBAL_GENERATORS
 from sb3_aisac.guards.spaces import clip_action, unscale_action
 from sb3_aisac.networks.jacobian import jacobian_kernel
 from sb3_aisac.networks.nests import map_nest
-from sb3_aisac.networks.optimizers import make_optimizer
+from sb3_aisac.networks.optimizers import is_plain_adam, make_optimizer
 
 # The parent's gradient steps per step of the behavior head, and the states in each such step.
-FIT_INTERVAL = 2
+FIT_INTERVAL = 8
 FIT_STATES = 64
 
 
@@ -74,6 +74,10 @@ class ActiveAlgorithm(GuardedAlgorithm):
         self._sb3_chose_buffer = self.replay_buffer_class is None
         super()._build()
         self.behavior_rule = BehaviorRule.of(self.behavior, self.defensive_coef, self.behavior_objective)
+        if self.behavior_rule.active and not {"fused", "foreach", "differentiable"} & self.policy.optimizer_kwargs.keys():
+            # The same steps in one kernel, which pays for the behavior policy's work.
+            for optimizer in filter(is_plain_adam, (self.actor.optimizer, self.critic.optimizer)):
+                optimizer.param_groups[0]["fused"] = True
         self.behavior_head = BehaviorHead(self._latent_dim(), get_action_dim(self.action_space)).to(self.device)
         self.behavior_head.optimizer = make_optimizer(self.behavior_head.parameters(), self.lr_schedule(1))
 

@@ -1,13 +1,11 @@
 """Actor-Critic with Active Importance Sampling."""
 
 import copy
-import warnings
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 import torch as th
-from gymnasium import spaces
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import ActionNoise
@@ -22,6 +20,7 @@ from sb3_aisac.aisac.combinations import check_combinations
 from sb3_aisac.aisac.engine import Engine
 from sb3_aisac.aisac.exploration import Holds
 from sb3_aisac.aisac.policies import AISACPolicy, CnnPolicy, MlpPolicy, MultiInputPolicy, own_policy
+from sb3_aisac.aisac.schedule import MAX_UPDATES_PER_STEP, WARM_UP, blocks, steps_before_updating
 from sb3_aisac.aisac.temperature import SPEED, make_temperature
 from sb3_aisac.aisac.units import SAMPLE_SIZE, Units
 from sb3_aisac.aisac.update import Plan
@@ -29,18 +28,11 @@ from sb3_aisac.behavior.rule import DEFAULT_OBJECTIVE, BehaviorRule
 from sb3_aisac.guards.arguments import check_values, refuse_gsde
 from sb3_aisac.guards.errors import DivergenceError
 from sb3_aisac.guards.guarded import GuardedAlgorithm
-from sb3_aisac.replay.buffer import MultiStepDictReplayBuffer, MultiStepReplayBuffer
+from sb3_aisac.replay.buffer import MultiStepReplayBuffer
+from sb3_aisac.replay.choosing import import_buffer, make_buffer
 from sb3_aisac.replay.densities import Densities
-from sb3_aisac.replay.importing import import_buffer
 from sb3_aisac.replay.sampling import Sampler
 from sb3_aisac.saving.files import File
-
-# The most critic steps in one call of the update. More would only lengthen its build.
-MAX_BLOCK = 5
-# gradient_steps="auto" makes one update per transition, up to this many per step of a vector env.
-MAX_UPDATES_PER_STEP = 64
-# learning_starts="auto" fills the buffer to this many transitions, but takes at most a quarter of a run, if that is enough.
-WARM_UP, LEAST_WARM_UP = 2000, 32
 
 
 class AISAC(GuardedAlgorithm):
@@ -50,7 +42,7 @@ class AISAC(GuardedAlgorithm):
     The agent acts with a behavior policy that is fitted to make the target policy's gradient less
     noisy, and corrects with importance ratios. SAC's arguments keep their meaning. These differ or are new:
 
-    :param gradient_steps: as in SAC. ``"auto"`` makes one update per step too, ``policy_delay`` of them at a time.
+    :param gradient_steps: as in SAC. ``"auto"`` makes one update per transition, up to 64 a step and ``policy_delay`` of them at a time.
     :param learning_starts: as in SAC. ``"auto"`` warms up once, for 2000 steps or a quarter of a short run.
     :param ent_coef: as in SAC, except that plain ``"auto"`` starts in proportion to the rewards
     :param use_sde: must be False, because gSDE's actions have no density given the state alone
@@ -85,7 +77,8 @@ class AISAC(GuardedAlgorithm):
     _is_paced = False
     _n_owed = 0
     _n_stored = 0
-    _warms_up_once = False
+    # What learning_starts="auto" last stood for, or None if it is the user's number.
+    _planned_warm_up: int | None = None
     # What a model from an earlier release adds to policy_kwargs, to be built as it was.
     _saved_policy_kwargs: ClassVar[dict[str, Any]] = {}
     _is_left_alone = False
@@ -197,37 +190,18 @@ class AISAC(GuardedAlgorithm):
         super()._check_arguments()
         check_combinations(self)
 
-    def _sampling_class(self) -> type[ReplayBuffer]:
-        own = MultiStepDictReplayBuffer if isinstance(self.observation_space, spaces.Dict) else MultiStepReplayBuffer
-        return self.replay_buffer_class or own
-
-    def _make_buffer(self) -> ReplayBuffer:
-        buffer_class, kwargs = self._sampling_class(), dict(self.replay_buffer_kwargs)
-        if issubclass(buffer_class, MultiStepReplayBuffer):
-            self.n_steps = kwargs.get("n_steps", self.n_steps or 1)
-            kwargs |= {"n_steps": self.n_steps, "gamma": self.gamma}
-        elif self.n_steps not in (None, 1):
-            warnings.warn(
-                f"The critic ignores n_steps={self.n_steps}: {buffer_class.__name__} does its own sampling.", stacklevel=5
-            )
-        if issubclass(buffer_class, HerReplayBuffer):
-            assert self.env is not None, "You must pass an environment when using `HerReplayBuffer`"
-            kwargs["env"] = self.env
-        self.n_steps = self.n_steps or 1
-        kwargs |= {"device": self.device, "n_envs": self.n_envs, "optimize_memory_usage": self.optimize_memory_usage}
-        return buffer_class(self.buffer_size, self.observation_space, self.action_space, **kwargs)
-
     def _build(self) -> None:
         self._setup_lr_schedule()
         self.set_random_seed(self.seed)
         self._convert_train_freq()
+        self.n_steps = self.n_steps or 1
         if self.gradient_steps == "auto":
             self._is_paced = self.train_freq == (1, TrainFrequencyUnit.STEP)
             self.gradient_steps = -1 if self._is_paced else 1
         if self.learning_starts == "auto":
-            self._warms_up_once, self.learning_starts = True, WARM_UP
+            self._planned_warm_up = self.learning_starts = WARM_UP
         if self.replay_buffer is None:
-            self.replay_buffer = self._make_buffer()
+            self.replay_buffer = make_buffer(self)
         self._densities = Densities(self.replay_buffer)
         self._sampler: Sampler | None = None
 
@@ -264,8 +238,11 @@ class AISAC(GuardedAlgorithm):
     def _follow_changes(self) -> None:
         """Notice what the user has replaced since the last step: the buffer, the env, or a part of the networks."""
         if self.replay_buffer is not self._densities.buffer:
-            # Another model's buffer is copied, so that it stays as its owner left it.
-            self.replay_buffer = import_buffer(copy.deepcopy(self.replay_buffer), self._sampling_class(), self)
+            # Another algorithm's buffer is copied, so that it stays as its owner left it. The user's own class may
+            # hold things that must stay live, such as a reward network.
+            is_sb3s = type(self.replay_buffer).__module__.startswith("stable_baselines3.")
+            self.replay_buffer = import_buffer(copy.deepcopy(self.replay_buffer) if is_sb3s else self.replay_buffer, self)
+            self._next_row = None
             self._densities = Densities(self.replay_buffer)
         sampler = self._sampler
         if sampler is None or sampler.buffer is not self.replay_buffer or sampler.env is not self._vec_normalize_env:
@@ -285,23 +262,23 @@ class AISAC(GuardedAlgorithm):
 
     def _plan_warm_up(self, n_steps: int) -> None:
         n_rows = self.replay_buffer.size() * self.n_envs
-        wanted = min(WARM_UP if self._warms_up_once else self.learning_starts, self.buffer_size)
+        is_auto = self._planned_warm_up == self.learning_starts
+        n_wanted = min(WARM_UP if is_auto else self.learning_starts, self.buffer_size)
         # Resumed without its buffer, a trained critic would forget the task while it fitted the first few rows.
-        wanted = min(wanted, self._n_stored) if self._n_updates else wanted
-        n_missing = min(wanted - n_rows, max(n_steps // 4, LEAST_WARM_UP - n_rows))
-        until = int(self.num_timesteps + n_missing) if n_missing > 0 else 0
+        n_missing = steps_before_updating(min(n_wanted, self._n_stored) if self._n_updates else n_wanted, n_rows, n_steps)
+        until = n_missing and self.num_timesteps + n_missing
         self._refill_until = until if self._n_updates else 0
-        if self._warms_up_once:
-            self.learning_starts = 0 if self._n_updates else until
+        if is_auto:
+            self._planned_warm_up = self.learning_starts = 0 if self._n_updates else until
 
     def _own_settings_held_back(self) -> bool:
-        return super()._own_settings_held_back() and not (self._warms_up_once and self.gradient_steps)
+        return super()._own_settings_held_back() and (self._planned_warm_up != self.learning_starts or not self.gradient_steps)
 
     def _end_trajectories(self) -> None:
         super()._end_trajectories()
         self._collector.end_episodes()
         if isinstance(self.replay_buffer, MultiStepReplayBuffer):
-            self.replay_buffer.trajectory_is_open = False
+            self.replay_buffer.trajectory_is_open = self.replay_buffer.next_is_vouched_for = False
 
     def _explore(self, learning_starts: int, action_noise: ActionNoise | None, n_envs: int) -> tuple[np.ndarray, np.ndarray]:
         """Line 8."""
@@ -321,8 +298,7 @@ class AISAC(GuardedAlgorithm):
             if (held := self._holds.choose(self.policy.actions.to_hold(n_envs, generator), generator)).any():
                 # Nor has a held action.
                 stored[held], self._drawn = self._holds.actions[held], None
-        self._sent = self.policy.actions.to_env(stored)
-        return self._sent.copy(), stored
+        return self.policy.actions.to_env(stored), stored
 
     def _store_transition(
         self, replay_buffer: ReplayBuffer, action: Any, new_obs: Any, reward: Any, dones: Any, infos: Any
@@ -337,15 +313,17 @@ class AISAC(GuardedAlgorithm):
         super()._store_transition(replay_buffer, action, new_obs, reward, dones, infos)
         self._n_stored, self._next_row = self._n_stored + self.n_envs, replay_buffer.pos
         if not isinstance(replay_buffer, HerReplayBuffer):
-            self._holds.observe(self._sent, reward if normalizer is None else normalizer.old_reward, dones, infos)
-        if drawn is None:
-            return densities.catch_up()
-        if replay_buffer is densities.buffer:
+            self._holds.observe(
+                self.policy.actions, action, reward if normalizer is None else normalizer.old_reward, dones, infos
+            )
+        if drawn is not None and replay_buffer is densities.buffer:
             densities.write(*drawn[0][:3])
-        if drawn[1]:
-            outcome = outcome_of(new_obs, reward, dones, infos, normalizer) if self.advantage in MULTI_STEP_ADVANTAGES else ()
-            limit = min(max(self.train_freq[0] * self.policy_delay, 10_000 // self.n_envs), replay_buffer.buffer_size)  # type: ignore[index]
-            self._collector.record(observations, drawn[0], dones, self.state_ratio_decay, outcome, limit)
+        densities.catch_up()
+        if drawn is None or not drawn[1]:
+            return self._collector.end_episodes()
+        outcome = outcome_of(new_obs, reward, dones, infos, normalizer) if self.advantage in MULTI_STEP_ADVANTAGES else ()
+        limit = min(max(self.train_freq[0] * self.policy_delay, 10_000 // self.n_envs), replay_buffer.buffer_size)  # type: ignore[index]
+        self._collector.record(observations, drawn[0], dones, self.state_ratio_decay, outcome, limit)
 
     def collect_rollouts(self, *args: Any, **kwargs: Any) -> RolloutReturn:
         rollout = super().collect_rollouts(*args, **kwargs)
@@ -366,44 +344,35 @@ class AISAC(GuardedAlgorithm):
         if self.num_timesteps < self._refill_until:
             return
         assert self._sampler is not None
-        policy, delay, end = self.policy, self.policy_delay, self._n_updates + gradient_steps
-        self.logger.record("train/learning_rate", self._set_learning_rate(None, None))
-        schedules = self.critic_learning_rate, self.actor_learning_rate, self.behavior_learning_rate, None
-        optimizers = *map(policy.optimizers().get, ("critic", "actor", "head")), self.ent_coef_optimizer
-        rates = list(map(self._set_learning_rate, optimizers, schedules))
+        policy, sampler, stream, end = self.policy, self._sampler, self._stream, self._n_updates + gradient_steps
+        noise, rates = partial(stream.normal, self.device), self._update_learning_rates()
+        calls = list(blocks(self._n_updates, end, self.policy_delay))
         rule = AdvantageRule(self.advantage, self.gamma, self.n_steps, self.gae_lambda)
-        noise = partial(self._stream.normal, self.device)
-        # A model's very first call trains all its networks, however short it is.
-        is_short_start = self._n_updates == 0 and end < delay
-        parts = iter(
-            self._collector.take(
-                end // delay - self._n_updates // delay + is_short_start,
-                policy,
-                rule,
-                noise,
-                self._vec_normalize_env,
-                self.device,
-            )
-        )
-        latest = self._latest_rows if self.critic_data == "latest" else None
-        while (start := self._n_updates) < end:
-            if start >= self._units.due_at:
-                sample = self._sampler.batch(1, SAMPLE_SIZE, self.gamma, self._stream, latest=self.replay_buffer.size())
+        parts = iter(self._collector.take(sum(call[1] for call in calls), policy, rule, noise, sampler.env, self.device))
+        for n_steps, steps_policies in calls:
+            if (start := self._n_updates) >= self._units.due_at:
+                sample = sampler.batch(1, SAMPLE_SIZE, self.gamma, stream, latest=self.replay_buffer.size())
                 self._units.measure(policy, self._temperature, sample, start, noise)
-            n_steps = delay if start % delay == 0 and start + delay <= end and delay <= MAX_BLOCK else 1
-            plan = Plan(
-                n_steps, (start + n_steps) % delay == 0 or (is_short_start and start + 1 == end), self.n_action_samples
+            batch = sampler.batch(
+                n_steps, batch_size, self.gamma, stream, self._latest_rows if self.critic_data == "latest" else None
             )
-            batch = self._sampler.batch(n_steps, batch_size, self.gamma, self._stream, latest)
             n_moves = (start + n_steps) // self.target_update_interval - start // self.target_update_interval
             # While the rewards are silent, there is nothing to trade the entropy for.
-            temperature_rate = 0.0 if self._units.critic_is_blank else SPEED * rates[3]
+            temperature_rate = 0.0 if self._units.critic_is_blank else rates[3]
             numbers = [*rates[:3], temperature_rate, 1 - (1 - self.tau) ** n_moves, float(self.target_entropy)]
-            collected = next(parts) if plan.steps_policies else None
-            self._log.keep(*self._engine.update(plan, batch, collected, numbers, self._stream, end - start))
+            plan, collected = Plan(n_steps, steps_policies, self.n_action_samples), next(parts) if steps_policies else None
+            self._log.keep(*self._engine.update(plan, batch, collected, numbers, stream, end - start))
             self._n_updates += n_steps
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
         self._log.flush_if_due(self.logger, self._n_updates)
+
+    def _update_learning_rates(self) -> list[float]:
+        """Line 4: the critic's, the actor's, the behavior head's and the temperature's."""
+        rate = self._set_learning_rate(None, None)
+        self.logger.record("train/learning_rate", rate)
+        optimizers = *map(self.policy.optimizers().get, ("critic", "actor", "head")), self.ent_coef_optimizer
+        schedules = self.critic_learning_rate, self.actor_learning_rate, self.behavior_learning_rate, SPEED * rate
+        return list(map(self._set_learning_rate, optimizers, schedules))
 
     def set_parameters(self, *args: Any, **kwargs: Any) -> None:
         super().set_parameters(*args, **kwargs)
@@ -425,7 +394,7 @@ class AISAC(GuardedAlgorithm):
 
     def _excluded_save_params(self) -> list[str]:
         rebuilt = ["actor", "critic", "critic_target", "_temperature", "_engine", "_densities", "_sampler"]
-        passing = ["_drawn", "_sent", "_latest_rows", "_refill_until", "_next_row", "_is_left_alone", "_is_between_steps"]
+        passing = ["_drawn", "_latest_rows", "_refill_until", "_next_row", "_is_left_alone", "_is_between_steps"]
         return [*super()._excluded_save_params(), *rebuilt, *passing]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:

@@ -6,6 +6,7 @@ from gymnasium import spaces
 
 from sb3_aisac.aisac.collector import MULTI_STEP_ADVANTAGES
 from sb3_aisac.replay.buffer import MultiStepReplayBuffer
+from sb3_aisac.replay.choosing import buffer_class
 
 
 def check_combinations(model: Any) -> None:
@@ -29,7 +30,7 @@ def check_combinations(model: Any) -> None:
     if model.policy_kwargs.get("n_bins") and not isinstance(model.action_space, spaces.Box):
         raise ValueError("n_bins cannot be used with Discrete actions, whose critic gives one value for each.")
 
-    own_buffer = issubclass(model._sampling_class(), MultiStepReplayBuffer)
+    own_buffer = issubclass(buffer_class(model), MultiStepReplayBuffer)
     if model.critic_data == "latest" and not own_buffer:
         raise ValueError("critic_data='latest' cannot be used with a replay_buffer_class that does its own sampling.")
 

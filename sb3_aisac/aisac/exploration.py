@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from sb3_aisac.actions.base import Actions
+
 # The rewards are silent if this many of the latest transitions were. They are judged after each fifth of that.
 WINDOW = 1000
 # The chance that a hold starts at a step, and the longest hold. Lengths are log-uniform, so holds fill three steps of four.
@@ -30,14 +32,17 @@ class Holds:
         # Transitions since the rewards last said something, or None if they never have.
         self.n_silent: int | None = None
 
-    def observe(self, actions: np.ndarray, rewards: np.ndarray, dones: np.ndarray, infos: list[dict[str, Any]]) -> None:
-        self.steps.append((actions, rewards.copy()))
+    def observe(
+        self, kind: Actions, stored: np.ndarray, rewards: np.ndarray, dones: np.ndarray, infos: list[dict[str, Any]]
+    ) -> None:
+        self.steps.append((stored.copy(), rewards.copy()))
         for index in dones.nonzero()[0]:
             self.steps_left[index] = 0
             if not infos[index].get("TimeLimit.truncated"):
                 self.steps, self.n_silent, self.is_on = [], 0, False
         if (n_rows := len(self.steps) * len(rewards)) >= WINDOW // 5:
-            silent = is_silent(*map(np.concatenate, zip(*self.steps, strict=True)))
+            stored, rewards = map(np.concatenate, zip(*self.steps, strict=True))
+            silent = is_silent(kind.to_env(stored), rewards)
             self.n_silent = (None if self.n_silent is None else self.n_silent + n_rows) if silent else 0
             self.steps, self.is_on = [], self.n_silent is None or self.n_silent >= WINDOW
 

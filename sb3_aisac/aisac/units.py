@@ -41,9 +41,9 @@ class FeatureMoments:
         self.variance = (1 - weight) * (self.variance + np.square(weight * shift)) + weight * squares.mean(0)
         self.fourth = (1 - weight) * self.fourth + weight * np.square(squares).mean(0)
 
-    def gain(self, dtypes_rounding: np.ndarray) -> np.ndarray:
+    def gain(self, rounding: np.ndarray) -> np.ndarray:
         """One over the standard deviation. A rare or spiky feature is shrunk by its kurtosis, and a constant gets 0."""
-        varies = np.sqrt(self.variance) > dtypes_rounding
+        varies = np.sqrt(self.variance) > rounding
         variance = np.where(varies, self.variance, 1)
         return varies / (np.sqrt(variance) * np.maximum(self.fourth / (3 * variance**2), 1))
 
@@ -109,9 +109,8 @@ class Units:
         rounding = np.where(
             policy.scaled_dtypes == "float64", _rounding(mean, np.dtype("float64")), _rounding(mean, np.dtype("float32"))
         )
-        centre, gain = (
-            th.as_tensor(x, device=policy.device) for x in (mean * scaled, np.where(scaled, self.features.gain(rounding), 1))
-        )
+        gains = np.where(scaled, self.features.gain(rounding), 1)
+        centre, gain = (th.as_tensor(values, device=policy.device) for values in (mean * scaled, gains))
         if actor.is_learning():
             actor.scale_inputs(centre, gain, keep_outputs=not actor_is_new)
         if policy.critic.is_learning():
@@ -120,7 +119,7 @@ class Units:
             policy.critic_target.scale_inputs(centre, policy.critic.input_scale.gain.double(), not critic_is_new, exactly=True)
 
     def _measure_rewards(
-        self, rewards: np.ndarray, discounts: np.ndarray, weight: float, temperature: FixedTemperature, may_start: bool
+        self, rewards: np.ndarray, discounts: np.ndarray, weight: float, temperature: FixedTemperature, restart: bool
     ) -> None:
         self.ends_matter |= bool(0 < np.count_nonzero(discounts) < len(discounts))
         typical = _winsorized(rewards)
@@ -133,7 +132,7 @@ class Units:
             return
         if self.reward_scale is None:
             self.reward_variance, self.reward_scale = variance, variance**0.5
-            temperature.start(self.reward_scale, restart=may_start)
+            temperature.start(self.reward_scale, restart)
             return
         self.reward_variance += weight * (variance - self.reward_variance)
         spread = self.reward_variance**0.5

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, ClassVar, TypeVar
 
-from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
@@ -14,7 +13,7 @@ from stable_baselines3.her import HerReplayBuffer
 
 from sb3_aisac.guards.errors import DivergenceError
 from sb3_aisac.guards.snapshots import Snapshot, all_finite, torch_state
-from sb3_aisac.replay.importing import import_buffer
+from sb3_aisac.replay.choosing import import_buffer
 from sb3_aisac.saving.files import STAMP, File, atomic_write, check_checkpoint, make_stamp, read_replay_buffer
 from sb3_aisac.saving.migrations import added_attributes, migrated_attributes
 from sb3_aisac.saving.overrides import resolve_overrides
@@ -97,12 +96,7 @@ class SafePersistence(OffPolicyAlgorithm):
 
         :param truncate_last_traj: whether to end the last episode of a ``HerReplayBuffer``
         """
-        buffer = import_buffer(read_replay_buffer(path), self._sampling_class(), self)
+        buffer = import_buffer(read_replay_buffer(path), self)
         if isinstance(buffer, HerReplayBuffer) and truncate_last_traj:
             buffer.truncate_last_trajectory()
         self.replay_buffer = buffer
-
-    def _sampling_class(self) -> type[ReplayBuffer]:
-        """The buffer class that the model's arguments ask for."""
-        assert self.replay_buffer_class is not None
-        return self.replay_buffer_class

@@ -102,7 +102,7 @@ def test_schedules_follow_the_progress_and_never_go_negative():
         rates[model.num_timesteps] = [optimizer.param_groups[0]["lr"] for optimizer in optimizers]
 
     note(model.learn(16, OnStep(note)))
-    assert rates[11] == pytest.approx([0.00375, 0.0375, 0.00375]) and rates[20] == [0, 0, 0]
+    assert rates[11] == pytest.approx([0.00375, 0.0375, 3 * 0.00375]) and rates[20] == [0, 0, 0]
 
 
 @pytest.mark.parametrize(

@@ -63,3 +63,9 @@ def test_actions_are_held_only_while_the_rewards_are_silent_and_then_have_no_den
     buffer = small(env, learning_starts=400, gradient_steps=0).learn(400).replay_buffer
     repeats, unknown = (buffer.actions[201:] == buffer.actions[200:-1]).all(-1), np.isnan(buffer.importance_ratios[201:])
     assert (repeats.mean() > 0.5, unknown.mean() > 0.5, unknown.any()) == (silent, silent, silent)
+
+
+def test_a_warm_up_that_the_user_sets_later_is_kept():
+    model = small(**AUTO)
+    model.learning_starts = 70
+    assert model.learn(100)._n_updates == 30

@@ -182,3 +182,9 @@ def test_a_row_costs_at_most_the_action_and_three_floats_more_than_sacs():
         return sum(value.nbytes for value in vars(model.replay_buffer).values() if isinstance(value, np.ndarray)) / 400
 
     assert row_bytes(small()) - row_bytes(small(algorithm=SAC)) <= 4 * (2 + 3)
+
+
+def test_an_assigned_buffer_of_the_users_own_class_stays_live():
+    model = small()
+    model.replay_buffer = buffer = WrappingBuffer(50, model.observation_space, model.action_space, "cpu")
+    assert model.learn(20).replay_buffer is buffer and buffer.inner.size() == 20

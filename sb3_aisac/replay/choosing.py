@@ -1,7 +1,9 @@
-"""Taking over a replay buffer from a file or from another algorithm."""
+"""The buffer that a model's arguments ask for: a new one, or one taken over from a file or from another algorithm."""
 
+import warnings
 from typing import Any
 
+from gymnasium import spaces
 from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.her import HerReplayBuffer
 
@@ -13,11 +15,30 @@ from sb3_aisac.replay.densities import COLUMNS, add_columns
 STOCK_BUFFERS = (ReplayBuffer, DictReplayBuffer, NStepReplayBuffer, MultiStepReplayBuffer, MultiStepDictReplayBuffer)
 
 
+def buffer_class(model: Any) -> type[ReplayBuffer]:
+    """An active variant's is the one that SB3 chose."""
+    own = MultiStepDictReplayBuffer if isinstance(model.observation_space, spaces.Dict) else MultiStepReplayBuffer
+    return model.replay_buffer_class or own
+
+
+def make_buffer(model: Any) -> ReplayBuffer:
+    chosen, kwargs = buffer_class(model), dict(model.replay_buffer_kwargs)
+    if issubclass(chosen, MultiStepReplayBuffer):
+        kwargs = {"n_steps": model.n_steps} | kwargs | {"gamma": model.gamma}
+    elif model.n_steps > 1:
+        warnings.warn(f"The critic ignores n_steps={model.n_steps}: {chosen.__name__} does its own sampling.", stacklevel=5)
+    if issubclass(chosen, HerReplayBuffer):
+        assert model.env is not None, "You must pass an environment when using `HerReplayBuffer`"
+        kwargs["env"] = model.env
+    kwargs |= {"device": model.device, "n_envs": model.n_envs, "optimize_memory_usage": model.optimize_memory_usage}
+    return chosen(model.buffer_size, model.observation_space, model.action_space, **kwargs)
+
+
 def _refuse(reason: str) -> ValueError:
     return ValueError(f"The replay buffer does not fit the model: {reason}.")
 
 
-def import_buffer(buffer: ReplayBuffer, wanted_class: type[ReplayBuffer], model: Any) -> ReplayBuffer:
+def import_buffer(buffer: ReplayBuffer, model: Any) -> ReplayBuffer:
     """Check a buffer, and return one with its arrays that samples as the model's arguments say."""
     # A model loaded without an env remembers its number of envs, so that check holds for it too.
     for name in ("observation_space", "action_space", "n_envs"):
@@ -28,6 +49,7 @@ def import_buffer(buffer: ReplayBuffer, wanted_class: type[ReplayBuffer], model:
         for name, array in named_arrays(column, getattr(buffer, column, ())):
             if found := find_non_finite(f"value in {name}", array[: buffer.size()]):
                 raise ValueError(f"The replay buffer holds a {found[0]} at row {found[1]}.")
+    wanted_class = buffer_class(model)
     if wanted_class not in STOCK_BUFFERS and not isinstance(buffer, wanted_class):
         raise _refuse(f"it is a {type(buffer).__name__}, not a {wanted_class.__name__}")
     if wanted_class in STOCK_BUFFERS and type(buffer) in STOCK_BUFFERS:
@@ -43,7 +65,7 @@ def import_buffer(buffer: ReplayBuffer, wanted_class: type[ReplayBuffer], model:
 def _convert(buffer: ReplayBuffer, new_class: type[ReplayBuffer], model: Any) -> ReplayBuffer:
     if new_class is NStepReplayBuffer and buffer.optimize_memory_usage:
         raise _refuse("n_steps cannot be used with optimize_memory_usage")
-    converted = new_class.__new__(new_class)
+    converted = buffer if type(buffer) is new_class else new_class.__new__(new_class)
     vars(converted).update(vars(buffer))
     if isinstance(converted, NStepReplayBuffer | MultiStepReplayBuffer):
         converted.n_steps, converted.gamma = model.replay_buffer_kwargs.get("n_steps", model.n_steps), model.gamma
