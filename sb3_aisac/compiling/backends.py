@@ -14,14 +14,15 @@ import torch as th
 from platformdirs import user_cache_path
 
 from sb3_aisac.compiling.recording import Recording
+from sb3_aisac.compiling.support import BuildError
 
 BUILD_SCRIPT = Path(__file__).with_name("build_script.py")
 # From a recording's inputs to its outputs.
 Run = Callable[[list[th.Tensor]], list[th.Tensor]]
 
 
-class BuildError(RuntimeError):
-    """This machine cannot compile."""
+def compiler_name() -> str:
+    return os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")
 
 
 @cache
@@ -35,10 +36,7 @@ class Build:
     """A library that is in the cache, or that another process is now building."""
 
     def __init__(self, recording: Recording) -> None:
-        compiler, n_threads = (
-            os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++"),
-            str(th.get_num_threads()),
-        )
+        compiler, n_threads = compiler_name(), str(th.get_num_threads())
         self.process = None
         try:
             digest = hashlib.sha256(_toolchain(compiler) + (n_threads + recording.source).encode()).hexdigest()
@@ -72,7 +70,7 @@ class Build:
             self.process = None
         try:
             return th._C._aoti.AOTIModelContainerRunnerCpu(str(self.library), 1).run
-        except (AttributeError, RuntimeError) as error:
+        except (TypeError, RuntimeError) as error:
             raise BuildError(f"this torch cannot load {self.library} ({error})") from error
 
     def __del__(self) -> None:

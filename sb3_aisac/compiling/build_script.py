@@ -82,7 +82,7 @@ def main(source: str, library: str, n_threads: int) -> None:
     }
     rewrites |= dict.fromkeys((aten.addmm.default, aten.baddbmm.default), product_and_bias)
     recording = runpy.run_path(source)
-    inputs = tuple(th.zeros(shape, dtype=dtype) for shape, dtype in recording["INPUTS"])
+    inputs: Any = tuple(th.zeros(shape, dtype=dtype) for shape, dtype in recording["INPUTS"])
     options = {
         "cpp.threads": n_threads,
         # A shorter loop does not repay waking another thread.
@@ -98,7 +98,6 @@ def main(source: str, library: str, n_threads: int) -> None:
         "aot_inductor.precompile_headers": False,
         "aot_inductor.enable_line_tables": False,
     }
-    options |= eval(os.environ.get("OPT", "{}"))
     known = _inductor.config.get_config_copy()
     with th.no_grad():
         graph = make_fx(recording["run"], rewrites, "fake", _allow_non_fake_inputs=True)(*inputs)

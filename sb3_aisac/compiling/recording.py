@@ -9,12 +9,17 @@ from typing import Any, NamedTuple
 
 import torch as th
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
+from sb3_aisac.compiling.support import UNREPEATABLE_TAGS
 from sb3_aisac.networks.nests import leaves, map_nest
 
+try:
+    from torch.utils._python_dispatch import TorchDispatchMode
+except ImportError:
+    # The package must still import. require_private_names() then keeps anything from being recorded.
+    TorchDispatchMode = object  # type: ignore[assignment, misc]
+
 HEADER = "import torch\nfrom math import inf, nan\nfrom torch import device\n\n"
-UNREPEATABLE = {th.Tag.data_dependent_output, th.Tag.dynamic_output_shape, th.Tag.nondeterministic_seeded}
 
 
 class NotRecordableError(Exception):
@@ -98,7 +103,8 @@ class _Recorder(TorchDispatchMode):
             self.lines.append(f"{self.define(args[0])} = {constant}")
             return args[0]
         indexes_by_position = function is th.ops.aten.index.Tensor and all(i is None or i.dtype != th.bool for i in args[1])
-        if function.namespace != "aten" or (UNREPEATABLE.intersection(function.tags) and not indexes_by_position):
+        is_unrepeatable = any(tag.name in UNREPEATABLE_TAGS for tag in function.tags)
+        if function.namespace != "aten" or (is_unrepeatable and not indexes_by_position):
             raise NotRecordableError(f"it calls {function}")
         arguments = [*map(self.text, args), *(f"{name}={self.text(value)}" for name, value in kwargs.items())]
         result = function(*args, **kwargs)

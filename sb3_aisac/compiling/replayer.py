@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import torch as th
 
-from sb3_aisac.compiling.backends import Build, BuildError, Run, capture
+from sb3_aisac.compiling.backends import Build, Run, capture
 from sb3_aisac.compiling.recording import NotRecordableError, record
+from sb3_aisac.compiling.support import BuildError, require_private_names
 from sb3_aisac.guards.randomness import RandomStream, global_state
 from sb3_aisac.networks.nests import leaves, map_nest
 
@@ -95,6 +96,8 @@ class Replayer:
             kind = plan, *[(tensor.shape, tensor.dtype) for tensor in tensors]
             if (counts := self._count(kind, share)) and kind not in self.refused:
                 try:
+                    if kind not in self.replays:
+                        require_private_names(self.device)
                     if obstacle:
                         raise NotRecordableError(obstacle)
                     replay = self._replay(kind, partial(function, plan), arguments, counts[0])

@@ -7,7 +7,6 @@ A build takes a quarter of a minute, so most cases run the recording's own sourc
 import copy
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,7 +18,8 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
 from sb3_aisac import AISAC
-from sb3_aisac.compiling import backends, replayer
+from sb3_aisac.compiling import backends
+from tests.compiling.helpers import interpret_instead_of_building, needs_compiler
 from tests.helpers import CountingEnv, OnStep, SpaceEnv, assert_same, counting_envs, small
 
 every_device = pytest.mark.parametrize("device", ["cpu", *["cuda"] * th.cuda.is_available()])
@@ -64,15 +64,7 @@ BUILT_CASES = list(CASES)[:4]
 
 @pytest.fixture
 def interpreted(monkeypatch):
-    """Lists the recordings that would have been built."""
-    recordings = []
-
-    def build(recording):
-        recordings.append(recording)
-        return SimpleNamespace(wait=lambda: backends.interpret(recording))
-
-    monkeypatch.setattr(replayer, "Build", build)
-    return recordings
+    return interpret_instead_of_building(monkeypatch)
 
 
 def paced(**kwargs):
@@ -81,6 +73,11 @@ def paced(**kwargs):
 
 def n_replayed(model):
     return sum(replay.run is not None for replay in model._engine.replayer.replays.values())
+
+
+def n_notices(caught):
+    # Others can arrive meanwhile, as when an earlier test's objects are collected.
+    return sum("runs uncompiled" in str(warning.message) for warning in caught)
 
 
 def assert_trains_as_the_plain_one(case, device):
@@ -105,11 +102,13 @@ def test_a_recording_trains_as_the_plain_model_does(interpreted, device, case):
     assert_trains_as_the_plain_one(case, device)
 
 
+@needs_compiler
 @pytest.mark.parametrize("case", BUILT_CASES)
 def test_a_built_library_trains_as_the_plain_model_does(case):
     assert_trains_as_the_plain_one(case, "cpu")
 
 
+@needs_compiler
 def test_a_compiled_run_is_the_same_with_a_cold_cache_in_a_thread_and_resumed(monkeypatch, tmp_path):
     monkeypatch.setattr(backends, "user_cache_path", lambda name: tmp_path / name)
 
@@ -151,8 +150,9 @@ def test_auto_builds_once_many_short_runs_add_up(interpreted, monkeypatch):
 
 
 @pytest.mark.skipif(not th.cuda.is_available(), reason="needs a GPU")
-def test_auto_does_not_capture():
-    assert not n_replayed(paced(compile="auto", device="cuda").learn(100_000, OnStep(lambda model: model.num_timesteps < 80)))
+@pytest.mark.parametrize("device", ["cuda"])
+def test_auto_does_not_capture(device):
+    assert not n_replayed(paced(compile="auto", device=device).learn(100_000, OnStep(lambda model: model.num_timesteps < 80)))
 
 
 @pytest.mark.parametrize("lack", ["a compiler", "Inductor", "the loader", "a cache"])
@@ -165,7 +165,7 @@ def test_a_machine_that_cannot_compile_runs_plain_and_says_so_once(monkeypatch, 
     stop = OnStep(lambda model: model.num_timesteps < 80)
     with pytest.warns(UserWarning, match="runs uncompiled") as caught:
         model = paced(compile="auto").learn(100_000, stop)
-    assert len(caught) == 1
+    assert n_notices(caught) == 1
     assert_same(model.get_parameters(), paced(compile=False).learn(100_000, stop).get_parameters())
     with pytest.raises(RuntimeError, match="compile=True cannot be met"):
         paced(compile=True).learn(80)
@@ -190,7 +190,7 @@ def count_calls(self, x):
 def test_an_extractor_that_cannot_be_recorded_runs_plain_and_says_so_once(interpreted, function, reason):
     with pytest.warns(UserWarning, match=f"runs uncompiled.*{reason}") as caught:
         model = paced(**extractor(function=function), compile=True).learn(80)
-    assert len(caught) == 1 and n_replayed(model) == 0 and model._n_updates == 72
+    assert n_notices(caught) == 1 and n_replayed(model) == 0 and model._n_updates == 72
 
 
 def change_factor(model):
