@@ -9,6 +9,7 @@ from rl_zoo3.exp_manager import ExperimentManager
 from sb3_aisac import register
 from sb3_aisac.zoo.registration import ALGORITHMS
 from sb3_aisac.zoo.search_spaces import SPACES, convert
+from tests.compiling.helpers import interpret_instead_of_building
 
 register()
 
@@ -35,14 +36,16 @@ def test_a_search_leaves_alone_what_params_has_pinned(monkeypatch, algo):
     assert convert(trial.params) == trial.params
 
 
-def test_two_jobs_finish_every_trial():
+def test_two_jobs_finish_every_trial(monkeypatch):
+    recordings = interpret_instead_of_building(monkeypatch)
     storage = {"storage": "sqlite:///trials.db", "study_name": "threads"}
-    set_up(
-        hyperparams=QUICK, n_jobs=2, n_trials=6, pruner="none", **TUNING | storage | {"n_timesteps": 60}
-    ).hyperparameters_optimization()
+    search = TUNING | storage | {"n_timesteps": 60, "n_jobs": 2, "n_trials": 6, "pruner": "none"}
+    set_up(hyperparams=QUICK | {"compile": True}, device="cpu", **search).hyperparameters_optimization()
     trials = optuna.load_study(**storage).trials
     assert [trial.state.name for trial in trials] == ["COMPLETE"] * 6
     assert len({trial.params["tau"] for trial in trials}) == 6
+    # Each trial records its draw and its update.
+    assert len(recordings) >= 12
 
 
 @pytest.mark.parametrize(
