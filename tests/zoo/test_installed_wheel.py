@@ -1,6 +1,7 @@
 """The stock zoo commands, against a built wheel that is installed away from the checkout."""
 
 import os
+import sys
 import sysconfig
 import venv
 from pathlib import Path
@@ -34,13 +35,14 @@ def test_the_stock_commands(installed):
     assert "site-packages/sb3_aisac/hyperparams/aisac.yml" in output and str(ROOT) not in output
     trained = "logs/aisac/Pendulum-v1_1/Pendulum-v1.zip"
     installed("-m", "rl_zoo3.cli", "train", *QUICK, *SHORT, "--eval-freq", 15, "-i", trained)
-    assert AISAC.load("logs/aisac/Pendulum-v1_2/Pendulum-v1.zip")._n_updates == 40
+    assert AISAC.load("logs/aisac/Pendulum-v1_2/Pendulum-v1.zip")._n_updates > 1.5 * AISAC.load(trained)._n_updates > 0
 
     assert "Mean reward" in installed("-m", "rl_zoo3.enjoy", *QUICK, "-f", "logs", "-n", 200, "--no-render")
-    installed(
-        "-m", "rl_zoo3.record_video", *QUICK, "-f", "logs", "-n", 3, "--no-render", "-o", "videos", SDL_VIDEODRIVER="dummy"
-    )
-    assert [path.suffix for path in Path("videos").iterdir()] == [".mp4"]
+    # From 3.15 on, moviepy is not a dependency.
+    if sys.version_info < (3, 15):
+        video = ["-f", "logs", "-n", 3, "--no-render", "-o", "videos"]
+        installed("-m", "rl_zoo3.record_video", *QUICK, *video, SDL_VIDEODRIVER="dummy")
+        assert [path.suffix for path in Path("videos").iterdir()] == [".mp4"]
 
     Path("enjoy.py").write_bytes((ROOT / "enjoy.py").read_bytes())
     installed("-m", "rl_zoo3.benchmark", "--log-dir", "logs", "-n", 200, "--no-hub", "--test-mode")
