@@ -42,7 +42,8 @@ class AISAC(GuardedAlgorithm):
     The agent acts with a behavior policy that is fitted to make the target policy's gradient less
     noisy, and corrects with importance ratios. SAC's arguments keep their meaning. These differ or are new:
 
-    :param gradient_steps: as in SAC. ``"auto"`` makes one update per transition, up to 64 a step and ``policy_delay`` of them at a time.
+    :param gradient_steps: as in SAC. ``"auto"`` makes one update per transition, up to 64 a step,
+        and ``policy_delay`` of them at a time.
     :param learning_starts: as in SAC. ``"auto"`` warms up once, for 2000 steps or a quarter of a short run.
     :param ent_coef: as in SAC, except that plain ``"auto"`` starts in proportion to the rewards
     :param use_sde: must be False, because gSDE's actions have no density given the state alone

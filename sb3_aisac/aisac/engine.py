@@ -36,7 +36,9 @@ class Engine:
         """Bind to the networks, if they are not as they were."""
         self.replayer.setting = setting
         optimizers = [*policy.optimizers().values(), *filter(None, [temperature.optimizer])]
-        if self.watch and self.learner.policy is policy and not self.watch.has_changed(optimizers):
+        if self.watch and self.learner.policy is policy and not self.watch.has_new_structure(optimizers):
+            if self.watch.has_new_attributes():
+                self.replayer.forget()
             return
         self.learner: Learner = Learner(policy, temperature)
         self.watch = Watch(policy, optimizers)

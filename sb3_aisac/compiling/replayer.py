@@ -20,7 +20,7 @@ CALLS_BEFORE_BUILDING = 4
 # It runs plain this many times more, so that the draw and the update are built side by side.
 CALLS_WHILE_BUILDING = 12
 # Shapes or settings that keep changing would otherwise compile without end.
-MAX_KINDS = 12
+MAX_KINDS, MAX_VERSIONS = 12, 4
 # The calls between two checks that the user's own layers still do what was recorded.
 AUDIT_INTERVAL = 1000
 
@@ -67,6 +67,8 @@ class Replayer:
         self.kinds: dict[Hashable, list[float]] = {}
         self.refused: set[Hashable] = set()
         self.has_warned = False
+        # By kind, the hash of each recording so far.
+        self.versions: dict[Hashable, list[int]] = {}
         self.setting: bool | str = False
         self.audits = False
 
@@ -129,7 +131,12 @@ class Replayer:
     def _replay(self, kind: Hashable, function: Callable[..., Any], arguments: tuple[Any, ...], n_calls: float) -> Replay:
         replay = self.replays.get(kind)
         if replay is None or replay.is_stale():
+            versions = self.versions.setdefault(kind, [])
+            # A new version costs a build, and the same one again costs as much as twenty plain calls.
+            if len(set(versions)) >= MAX_VERSIONS or len(versions) > 10 + n_calls / 100:
+                raise NotRecordableError("it keeps changing")
             replay = self.replays[kind] = Replay(function, arguments, self.device)
+            versions.append(hash(replay.recording.source))
         if self.audits and (replay.run is None or n_calls % AUDIT_INTERVAL == 0):
             before = global_state(self.device)
             again = record(function, arguments, self.device)

@@ -193,6 +193,18 @@ def test_an_extractor_that_cannot_be_recorded_runs_plain_and_says_so_once(interp
     assert n_notices(caught) == 1 and n_replayed(model) == 0 and model._n_updates == 72
 
 
+def anneal(model):
+    model.actor.features_extractor.factor *= 0.99
+
+
+@pytest.mark.parametrize("change", [anneal, lambda model: model.actor.load_from_vector(model.actor.parameters_to_vector())])
+def test_a_model_that_keeps_changing_stops_being_built(interpreted, change):
+    model = paced(**extractor(function=lambda self, x: self.factor * x), compile=True)
+    with pytest.warns(UserWarning, match="cannot be recorded"):
+        model.learn(150, OnStep(change))
+    assert len(interpreted) < 25 and len({recording.source for recording in interpreted}) <= 8
+
+
 def change_factor(model):
     model.actor.features_extractor.factor = 3.0
 
