@@ -5,7 +5,6 @@ import pytest
 import torch as th
 from hypothesis import HealthCheck, settings
 
-from sb3_aisac import AISAC
 
 os.environ.update(OMP_NUM_THREADS="1", MPLBACKEND="Agg")
 th.set_num_threads(1)
@@ -15,13 +14,11 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
-def pytest_addoption(parser):
-    parser.addoption("--compile", action="store_true", help="make compile=True the default. It takes hours on a CPU.")
-
-
 @pytest.fixture(autouse=True)
-def compiled_on_request(request, monkeypatch):
-    monkeypatch.setitem(AISAC.__init__.__kwdefaults__, "compile", request.config.getoption("--compile") or "auto")
+def on_the_cpu_unless_cuda_is_named(request, monkeypatch):
+    if "cuda" not in request.node.name:
+        monkeypatch.setattr(th.cuda, "is_available", lambda: False)
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
 
 @pytest.fixture(autouse=True)

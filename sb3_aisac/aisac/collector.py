@@ -80,7 +80,7 @@ class Collector:
 
     def __init__(self, n_envs: int) -> None:
         self.steps: deque[Step] = deque()
-        self.state_ratios = np.ones(n_envs, dtype=np.float32)
+        self.state_ratios: np.ndarray = np.ones(n_envs, dtype=np.float32)
 
     def record(
         self, observations: Any, draws: Draws, dones: np.ndarray, decay: float, outcome: tuple[Any, ...], limit: int
@@ -114,7 +114,7 @@ class Collector:
         n_rows, parts = len(steps.state_ratios), []
         size = max(4, 1 << (-(-n_rows // n_parts) - 1).bit_length())
         for start, stop in pairwise(n_rows * part // n_parts for part in range(n_parts + 1)):
-            rows = np.arange(start, start + size)
+            rows: np.ndarray = np.arange(start, start + size)
             weights = steps.state_ratios.take(rows, mode="clip") * (rows < stop)
             rows = rows.clip(max=stop - 1)
             observations, draws, own = map_nest(itemgetter(rows), (steps.observations, steps.draws, advantages))

@@ -29,7 +29,9 @@ class FeatureMoments:
     """The mean, variance and fourth moment of each feature."""
 
     def __init__(self) -> None:
-        self.mean = self.variance = self.fourth = np.zeros(())
+        self.mean: np.ndarray = np.zeros(())
+        self.variance: np.ndarray = np.zeros(())
+        self.fourth: np.ndarray = np.zeros(())
 
     def update(self, features: np.ndarray, weight: float) -> None:
         low, median, high = np.quantile(features[:256], [0.25, 0.5, 0.75], axis=0)

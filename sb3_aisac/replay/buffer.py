@@ -123,7 +123,8 @@ class MultiStepReplayBuffer(ReplayBuffer):
 
         # Cells are counted row by row, and env by env within a row.
         first = last = rows * self.n_envs + envs
-        returns, discounts = self._normalize_reward(self.rewards.take(first), env), np.full(len(first), self.gamma, np.float32)
+        returns = self._normalize_reward(self.rewards.take(first), env)
+        discounts: np.ndarray = np.full(len(first), self.gamma, np.float32)
         for _ in range(self.n_steps - 1):
             goes_on = self.continues.take(last)
             last = (last + goes_on * self.n_envs) % self.rewards.size

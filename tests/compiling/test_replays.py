@@ -151,7 +151,7 @@ def test_auto_builds_once_many_short_runs_add_up(interpreted, monkeypatch):
 
 @pytest.mark.skipif(not th.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("device", ["cuda"])
-def test_auto_does_not_capture(device):
+def test_auto_does_not_capture_on_cuda(device):
     assert not n_replayed(paced(compile="auto", device=device).learn(100_000, OnStep(lambda model: model.num_timesteps < 80)))
 
 
