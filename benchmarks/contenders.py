@@ -10,6 +10,8 @@ import gymnasium as gym
 import numpy as np
 import yaml
 
+from benchmarks import discrete_tasks
+
 # Enough for everything that compiles to have done so.
 N_UPDATES_BEFORE_TIMING = 120
 
@@ -30,6 +32,8 @@ def make_env(name: str) -> gym.Env:
         return Pixels(gym.make("Pendulum-v1"))
     if name == "dict":
         return gym.wrappers.TimeAwareObservation(gym.make("HalfCheetah-v5"), flatten=False)
+    if name in ("masked_taxi", "stepped_reacher"):
+        return getattr(discrete_tasks, name)()
     if name == "goals":
         from stable_baselines3.common.envs import BitFlippingEnv
 
@@ -109,6 +113,9 @@ WAYS_IN = {
     "`gradient_steps=1`": _pair(gradient_steps=1),
     "Humanoid-v5": _pair("Humanoid-v5"),
     "Discrete actions (CartPole-v1, and Pendulum-v1 for SAC)": (_pair("CartPole-v1")[0], _pair("Pendulum-v1")[1]),
+    "Masks (Taxi, and Pendulum-v1 for SAC)": (_pair("masked_taxi")[0], _pair("Pendulum-v1")[1]),
+    "MultiDiscrete actions (Reacher-v5)": (_pair("stepped_reacher")[0], _pair("Reacher-v5")[1]),
+    "gSDE": _pair(use_sde=True),
     "Dict observations": _pair("dict", policy="MultiInputPolicy"),
     "HER": _pair("goals", policy="MultiInputPolicy", replay_buffer_class="stable_baselines3.HerReplayBuffer"),
     "Images": _pair("pixels", policy="CnnPolicy", buffer_size=5000),

@@ -5,7 +5,6 @@ import pytest
 import torch as th
 from hypothesis import HealthCheck, settings
 
-
 os.environ.update(OMP_NUM_THREADS="1", MPLBACKEND="Agg")
 th.set_num_threads(1)
 settings.register_profile(

@@ -49,6 +49,27 @@ class CountingEnv(gym.Env):
         return observation, reward, done and self.terminates, done and not self.terminates, {}
 
 
+class MaskedEnv(CountingEnv):
+    """In each part of the action, the choice that the step's number points to is illegal."""
+
+    def __init__(self, action_space=None, **kwargs):
+        super().__init__(action_space=action_space or spaces.Discrete(3), **kwargs)
+        space = self.action_space
+        self.sizes = (
+            [2] * space.n
+            if isinstance(space, spaces.MultiBinary)
+            else np.ravel(getattr(space, "nvec", None) if space.shape else space.n)
+        )
+
+    def action_masks(self):
+        return np.concatenate([np.arange(size) != self.t % size for size in self.sizes])
+
+    def step(self, action):
+        choices = np.ravel(action - getattr(self.action_space, "start", 0))
+        assert self.action_masks()[np.cumsum([0, *self.sizes[:-1]]) + choices].all()
+        return super().step(action)
+
+
 class SpaceEnv(gym.Env):
     """Random observations from any space."""
 

@@ -1,6 +1,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from sb3_aisac import AISAC
 from tests.helpers import ROOT, python
 
@@ -38,6 +40,12 @@ def test_her_learns_the_task():
 
 def test_export_actor():
     assert number_after("predict()", example("export_actor.py", "--steps", 40)) < 1e-5
+
+
+def test_export_onnx():
+    pytest.importorskip("onnxruntime")
+    output = example("export_onnx.py", "--steps", 200)
+    assert "gives float32" in output and number_after("predict()", output) < 1e-5
 
 
 def test_bandit():

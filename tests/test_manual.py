@@ -25,3 +25,19 @@ def test_every_link_leads_somewhere():
                     page.name,
                     anchor,
                 )
+
+
+def run_python_of(page):
+    namespace = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), namespace)
+    return namespace
+
+
+def test_the_walk_through_runs_and_learns():
+    found = run_python_of(ROOT / "docs/your-env.md")
+    # A random policy scores about -400.
+    assert found["mean_return"] > -40 and found["watts"][0] > 2000 and found["model"].num_timesteps == 4000
+
+
+def test_the_readmes_example_runs_and_learns():
+    assert run_python_of(ROOT / "README.md")["mean_return"] > -400

@@ -80,9 +80,11 @@ class States(ABC):
             Each takes the place of its state's first sample.
         """
 
-    @abstractmethod
     def target_shares(self, draws: Draws, n_draws: int | None = None) -> th.Tensor:
         """Summing a function of ``cover``'s samples against these gives its mean under pi, from ``n_draws`` of them."""
+        if n_draws in (None, len(draws.ratios)):
+            return draws.ratios / len(draws.ratios)
+        return th.cat([draws.ratios[:n_draws] / n_draws, th.zeros_like(draws.ratios[n_draws:])])
 
     @abstractmethod
     def log_prob(self, raw_actions: th.Tensor) -> th.Tensor:
@@ -100,9 +102,18 @@ class States(ABC):
     def baseline(self) -> th.Tensor:
         """A cheap stand-in for V(s) that does not depend on any drawn action."""
 
-    @abstractmethod
+    def draw_from_target(self, n_draws: int, noise: Noise) -> tuple[th.Tensor, th.Tensor]:
+        """Raw actions, and the entropy bonus of each."""
+        raise NotImplementedError
+
     def value(self, n_draws: int, noise: Noise) -> th.Tensor:
         """An unbiased estimate of V(s), the soft value's mean under the target."""
+        raw_actions, bonuses = self.draw_from_target(n_draws, noise)
+        return (self.q_values(raw_actions) + bonuses).mean(0)
+
+    def most_entropy(self) -> th.Tensor:
+        """That of a uniform policy over each state's legal actions, if they are finite."""
+        raise NotImplementedError
 
     @abstractmethod
     def expected_gradient(self) -> th.Tensor:
@@ -136,16 +147,18 @@ class States(ABC):
         """Line 7: b* / pi, up to a factor per state."""
         if self.rule.objective == "norm":
             return ideal_ratios(self.score_norms(raw_actions), advantages)
-        direction = self.expected_gradient()
-        direction = self.kernel(direction) if self.rule.objective == "parameter" else direction
-        return ideal_ratios(self.score_products(raw_actions, direction), advantages)
+        return ideal_ratios(self.score_products(raw_actions, self.direction()), advantages)
+
+    @th.no_grad()
+    def direction(self) -> th.Tensor:
+        """What the paper's rule multiplies a score by."""
+        return self.kernel(self.expected_gradient()) if self.rule.objective == "parameter" else self.expected_gradient()
 
 
 class Actions(ABC):
     """A kind of action space: its classes, its defaults, and how the env and the critic take its actions."""
 
     actor_class: ClassVar[type[BaseActor]]
-    states_class: ClassVar[type[States]]
     default_defensive_coef: ClassVar[float]
     default_n_bins: ClassVar[int]
     # Whether the behavior policy is a fitted head. Otherwise it is a closed form.
@@ -153,9 +166,16 @@ class Actions(ABC):
     # What the action adds to the critic's inputs, and the Q-values that the critic gives for them.
     n_critic_inputs: int
     n_critic_outputs: int
+    # The number of choices in each part of a discrete action, and the entropy of a uniform one.
+    sizes: list[int]
+    most_entropy: float
 
     def __init__(self, space: Any) -> None:
-        self.space = space
+        self.space, self.sizes = space, []
+
+    @abstractmethod
+    def states(self, actor: Any, *args: Any) -> States:
+        """The arguments after the actor are those of ``States``."""
 
     @abstractmethod
     def target_entropy(self, asked: str | float) -> float:

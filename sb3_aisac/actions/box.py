@@ -35,11 +35,16 @@ MAX_DEVIATION = 30.0
 def gaussian_outputs(actor: Any, features: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
     """The mean and log std, concatenated, and the last hidden layer of an actor built like SAC's."""
     latent = actor.latent_pi(features)
+    if actor.use_sde:
+        variance = latent.square() @ actor.get_std().square() + actor.action_dist.epsilon
+        return th.cat([actor.mu(latent), 0.5 * variance.log()], dim=-1), latent
     return th.cat([actor.mu(latent), actor.log_std(latent).clamp(LOG_STD_MIN, LOG_STD_MAX)], dim=-1), latent
 
 
 class GaussianActor(BaseActor):
     """The target policy for Box actions, called as SAC's actor is. Its actions lie in [-1, 1]."""
+
+    use_sde = False
 
     def _build_head(self, latent_dim: int) -> None:
         self.mu = nn.Linear(latent_dim, get_action_dim(self.action_space))
@@ -102,6 +107,11 @@ class GaussianStates(States):
     def draw(self, noise: Noise) -> Draws:
         return self.cover(1, noise)
 
+    def draw_held(self, matrices: th.Tensor) -> th.Tensor:
+        """Raw actions from gSDE's noise, one matrix per state, which the head reshapes as it would fresh noise."""
+        z = (self.latent.unsqueeze(1) @ matrices)[:, 0] / self.std
+        return th.addcmul(self.mean, self.std, self._mixture().head.from_noise(z) if self.rule.active else z)
+
     def draw_uniformly(self, noise: Noise) -> Draws:
         # tanh(logit(p) / 2) = 2p - 1
         raw_actions = 0.5 * th.special.ndtr(noise(1, *self.mean.shape)).logit(eps=1e-7)
@@ -126,11 +136,6 @@ class GaussianStates(States):
         return Draws(
             raw_actions, behavior_log_probs, importance_ratio(log_probs, behavior_log_probs), log_probs, head_log_probs
         )
-
-    def target_shares(self, draws: Draws, n_draws: int | None = None) -> th.Tensor:
-        if n_draws in (None, len(draws.ratios)):
-            return draws.ratios / len(draws.ratios)
-        return th.cat([draws.ratios[:n_draws] / n_draws, th.zeros_like(draws.ratios[n_draws:])])
 
     def log_prob(self, raw_actions: th.Tensor) -> th.Tensor:
         return gaussian_log_prob((raw_actions - self.mean) / self.std, self.log_std)
@@ -172,14 +177,9 @@ class GaussianStates(States):
         return self._at_mean[0][0] - self.ent_coef * self.action_log_prob(self.mean, log_prob)
 
     def draw_from_target(self, n_draws: int, noise: Noise) -> tuple[th.Tensor, th.Tensor]:
-        """Raw actions, and the entropy bonus of each."""
         z = noise(n_draws, *self.mean.shape)
         raw_actions = th.addcmul(self.mean, self.std, z)
         return raw_actions, -self.ent_coef * self.action_log_prob(raw_actions, gaussian_log_prob(z, self.log_std))
-
-    def value(self, n_draws: int, noise: Noise) -> th.Tensor:
-        raw_actions, bonuses = self.draw_from_target(n_draws, noise)
-        return (self.q_values(raw_actions) + bonuses).mean(0)
 
     def control_variate(self, raw_actions: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
         # The Gaussian's own entropy needs no draws: its slope is 1 in each log std.
@@ -191,16 +191,35 @@ class GaussianStates(States):
         return th.cat([self.slope, th.zeros_like(self.slope)], dim=-1)
 
 
-class BoxActions(Actions):
-    actor_class = GaussianActor
-    states_class = GaussianStates
-    default_defensive_coef = 0.1
+class InputActions(Actions):
+    """A kind of action that the critic takes as an input."""
+
     default_n_bins = 32
+    n_critic_outputs = 1
+
+    def encode(self, stored: th.Tensor) -> th.Tensor:
+        return stored.float()
+
+    def evaluate(self, network: Callable[[th.Tensor], th.Tensor], features: th.Tensor, stored: th.Tensor) -> th.Tensor:
+        return network(th.cat([features, self.encode(stored)], dim=1))
+
+    def q_values(self, network: Callable[[th.Tensor], th.Tensor], features: th.Tensor, *actions: th.Tensor) -> th.Tensor:
+        (draws,) = actions
+        inputs = th.cat([features.expand(len(draws), -1, -1), draws], dim=-1)
+        return network(inputs.flatten(0, 1)).view(-1, *draws.shape[:2])
+
+
+class BoxActions(InputActions):
+    actor_class = GaussianActor
+    default_defensive_coef = 0.1
     has_head = True
 
     def __init__(self, space: spaces.Box) -> None:
         super().__init__(space)
-        self.n_critic_inputs, self.n_critic_outputs = get_action_dim(space), 1
+        self.n_critic_inputs = get_action_dim(space)
+
+    def states(self, actor: Any, *args: Any) -> States:
+        return GaussianStates(*args)
 
     def target_entropy(self, asked: str | float) -> float:
         return -self.n_critic_inputs / 2 if asked == "auto" else float(asked)
@@ -213,11 +232,3 @@ class BoxActions(Actions):
 
     def to_env(self, stored: np.ndarray) -> np.ndarray:
         return unscale_action(stored, self.space)
-
-    def evaluate(self, network: Callable[[th.Tensor], th.Tensor], features: th.Tensor, stored: th.Tensor) -> th.Tensor:
-        return network(th.cat([features, stored.float()], dim=1))
-
-    def q_values(self, network: Callable[[th.Tensor], th.Tensor], features: th.Tensor, *actions: th.Tensor) -> th.Tensor:
-        (draws,) = actions
-        inputs = th.cat([features.expand(len(draws), -1, -1), draws], dim=-1)
-        return network(inputs.flatten(0, 1)).view(-1, *draws.shape[:2])

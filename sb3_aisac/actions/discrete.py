@@ -13,12 +13,18 @@ from torch import nn
 from torch.distributions import Categorical, Distribution
 
 from sb3_aisac.actions.base import Actions, Draws, Noise, States
+from sb3_aisac.actions.masks import ILLEGAL, unmask
 from sb3_aisac.estimators import discrete
 from sb3_aisac.estimators.importance import importance_ratio
 from sb3_aisac.networks.base import BaseActor
 
 # target_entropy="auto" is this share of a uniform policy's entropy.
 ENTROPY_SHARE = 0.2
+
+
+def race(log_probs: th.Tensor, noise: Noise) -> th.Tensor:
+    """Draw an index of the first axis: the first to ring of exponential clocks. Half a squared 2-d normal is one."""
+    return (log_probs - noise(2, *log_probs.shape).square().sum(0).clamp_min(1e-30).log()).argmax(0)
 
 
 class CategoricalActor(BaseActor):
@@ -34,7 +40,7 @@ class CategoricalActor(BaseActor):
         return self.logits(latent), latent
 
     def forward(self, obs: PyTorchObs, deterministic: bool = False) -> th.Tensor:
-        logits, _ = self.outputs(self.features(obs))
+        logits = self.masked(self.outputs(self.features(obs))[0], unmask(obs)[1])
         index = logits.argmax(-1) if deterministic else Categorical(logits=logits).sample()
         return index + int(self.action_space.start)
 
@@ -69,8 +75,7 @@ class CategoricalStates(States):
         return Categorical(logits=self._behavior_log_probs().T, validate_args=False) if self.rule.active else self.target()
 
     def _draw(self, table: th.Tensor, noise: Noise) -> Draws:
-        # The first to ring of exponential clocks. Half a squared two-dimensional normal is one.
-        raw_actions = (table - noise(2, *table.shape).square().sum(0).clamp_min(1e-30).log()).argmax(0, keepdim=True)
+        raw_actions = race(table, noise).unsqueeze(0)
         behavior_log_probs = table.gather(0, raw_actions)
         return Draws(raw_actions, behavior_log_probs, importance_ratio(self.log_prob(raw_actions), behavior_log_probs))
 
@@ -78,7 +83,7 @@ class CategoricalStates(States):
         return self._draw(self._behavior_log_probs(), noise)
 
     def draw_uniformly(self, noise: Noise) -> Draws:
-        return self._draw(th.full_like(self.probs, -math.log(len(self.probs))), noise)
+        return self._draw(th.where(self.outputs.T > ILLEGAL, 0.0, ILLEGAL).log_softmax(0), noise)
 
     def cover(self, n_draws: int, noise: Noise, stored: Draws | None = None) -> Draws:
         raw_actions = self._all_actions.clone()
@@ -107,6 +112,9 @@ class CategoricalStates(States):
     def value(self, n_draws: int, noise: Noise) -> th.Tensor:
         return self.baseline()
 
+    def most_entropy(self) -> th.Tensor:
+        return (self.outputs > ILLEGAL).sum(-1).log()
+
     def expected_gradient(self) -> th.Tensor:
         return discrete.weighted_scores(self.probs, self._weighted_values())
 
@@ -125,7 +133,6 @@ class CategoricalStates(States):
 
 class DiscreteActions(Actions):
     actor_class = CategoricalActor
-    states_class = CategoricalStates
     # The closed form mostly takes what pi avoids. Unchecked, it never reaches the states that pi visits.
     default_defensive_coef = 0.75
     # Bins for each of many actions would outweigh the rest of the critic.
@@ -135,9 +142,13 @@ class DiscreteActions(Actions):
     def __init__(self, space: spaces.Discrete) -> None:
         super().__init__(space)
         self.n_critic_inputs, self.n_critic_outputs = 0, int(space.n)
+        self.sizes, self.most_entropy = [int(space.n)], math.log(space.n)
+
+    def states(self, actor: Any, *args: Any) -> States:
+        return CategoricalStates(*args)
 
     def target_entropy(self, asked: str | float) -> float:
-        most = math.log(self.space.n)
+        most = self.most_entropy
         if asked != "auto" and not 0 <= float(asked) <= most:
             raise ValueError(f"target_entropy must be from 0 to log(n) = {most:.3f} for {self.space}, got {asked}.")
         return ENTROPY_SHARE * most if asked == "auto" else float(asked)

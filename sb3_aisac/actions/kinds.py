@@ -5,8 +5,14 @@ from gymnasium import spaces
 from sb3_aisac.actions.base import Actions
 from sb3_aisac.actions.box import BoxActions
 from sb3_aisac.actions.discrete import DiscreteActions
+from sb3_aisac.actions.factored import FactoredActions
 
-KINDS: dict[type[spaces.Space], type[Actions]] = {spaces.Box: BoxActions, spaces.Discrete: DiscreteActions}
+KINDS: dict[type[spaces.Space], type[Actions]] = {
+    spaces.Box: BoxActions,
+    spaces.Discrete: DiscreteActions,
+    spaces.MultiDiscrete: FactoredActions,
+    spaces.MultiBinary: FactoredActions,
+}
 
 
 def actions_of(space: spaces.Space) -> Actions:

@@ -82,7 +82,7 @@ class ActiveAlgorithm(GuardedAlgorithm):
         self.behavior_head.optimizer = make_optimizer(self.behavior_head.parameters(), self.lr_schedule(1))
 
     def _latent_dim(self) -> int:
-        return self.actor.mu.in_features
+        return len(self.actor.log_std) if self.use_sde else self.actor.mu.in_features
 
     def _outputs(self, features: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
         return gaussian_outputs(self.actor, features)
@@ -110,7 +110,14 @@ class ActiveAlgorithm(GuardedAlgorithm):
 
     def _explore(self, learning_starts: int, action_noise: ActionNoise | None, n_envs: int) -> tuple[np.ndarray, np.ndarray]:
         space = self.action_space
-        if not self.behavior_rule.active or self.num_timesteps < learning_starts:
+        if self.use_sde and (noise := self.actor.action_dist).exploration_matrices is not vars(self).get("_sde_noise"):
+            # SB3 has just drawn it from the global generator, which others may have moved.
+            with self._stream.lent(self.device), th.no_grad():
+                self.actor.reset_noise(n_envs)
+            self._sde_noise = noise.exploration_matrices
+        if not self.behavior_rule.active or (
+            self.num_timesteps < learning_starts and not (self.use_sde and self.use_sde_at_warmup)
+        ):
             # The parent divides by zero in a dimension with low == high.
             with np.errstate(invalid="ignore"), self._stream.lent(self.device):
                 actions, scaled = super()._explore(learning_starts, action_noise, n_envs)
@@ -121,7 +128,10 @@ class ActiveAlgorithm(GuardedAlgorithm):
         assert self._last_obs is not None
         with th.no_grad():
             states = self.states(obs_as_tensor(self._last_obs, self.device))
-            raw_actions = states.draw(partial(self._stream.normal, self.device)).raw_actions[0]
+            if self.use_sde:
+                raw_actions = states.draw_held(self._sde_noise)
+            else:
+                raw_actions = states.draw(partial(self._stream.normal, self.device)).raw_actions[0]
         scaled = states.bound(raw_actions).cpu().numpy().reshape(n_envs, *space.shape)
         # TD3's noise is its target policy, which the behavior policy has already drawn from.
         if action_noise is not None and self.squashes:
@@ -164,7 +174,7 @@ class ActiveAlgorithm(GuardedAlgorithm):
         return [states.outputs, states.q_values(states.mean.unsqueeze(0))]
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "behavior_rule"]
+        return [*super()._excluded_save_params(), "behavior_rule", "_sde_noise"]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         state_dicts, tensors = super()._get_torch_save_params()

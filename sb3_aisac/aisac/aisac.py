@@ -6,38 +6,40 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch as th
+from sb3_contrib.common.maskable.utils import is_masking_supported
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, RolloutReturn, Schedule, TrainFrequencyUnit
+from stable_baselines3.common.utils import configure_logger
 from stable_baselines3.her import HerReplayBuffer
 
-from sb3_aisac.actions.base import Draws
 from sb3_aisac.actions.kinds import KINDS
+from sb3_aisac.actions.masks import Masked, final_masks, stand_in
 from sb3_aisac.aisac.collector import MULTI_STEP_ADVANTAGES, AdvantageRule, Collector, outcome_of
 from sb3_aisac.aisac.combinations import check_combinations
 from sb3_aisac.aisac.engine import Engine
-from sb3_aisac.aisac.exploration import Holds
+from sb3_aisac.aisac.explorer import Explorer
 from sb3_aisac.aisac.policies import AISACPolicy, CnnPolicy, MlpPolicy, MultiInputPolicy, own_policy
 from sb3_aisac.aisac.schedule import MAX_UPDATES_PER_STEP, WARM_UP, blocks, steps_before_updating
 from sb3_aisac.aisac.temperature import SPEED, make_temperature
 from sb3_aisac.aisac.units import SAMPLE_SIZE, Units
 from sb3_aisac.aisac.update import Plan
 from sb3_aisac.behavior.rule import DEFAULT_OBJECTIVE, BehaviorRule
-from sb3_aisac.guards.arguments import check_values, refuse_gsde
-from sb3_aisac.guards.errors import DivergenceError
+from sb3_aisac.guards.arguments import check_values
 from sb3_aisac.guards.guarded import GuardedAlgorithm
 from sb3_aisac.replay.buffer import MultiStepReplayBuffer
 from sb3_aisac.replay.choosing import import_buffer, make_buffer
 from sb3_aisac.replay.densities import Densities
+from sb3_aisac.replay.logged import logged_masks, logged_rows, write_rows
 from sb3_aisac.replay.sampling import Sampler
 from sb3_aisac.saving.files import File
 
 
 class AISAC(GuardedAlgorithm):
     """
-    Actor-Critic with Active Importance Sampling (Molaei et al.), for Box and Discrete actions.
+    Actor-Critic with Active Importance Sampling (Molaei et al.), for Box and discrete actions.
 
     The agent acts with a behavior policy that is fitted to make the target policy's gradient less
     noisy, and corrects with importance ratios. SAC's arguments keep their meaning. These differ or are new:
@@ -46,7 +48,7 @@ class AISAC(GuardedAlgorithm):
         and ``policy_delay`` of them at a time.
     :param learning_starts: as in SAC. ``"auto"`` warms up once, for 2000 steps or a quarter of a short run.
     :param ent_coef: as in SAC, except that plain ``"auto"`` starts in proportion to the rewards
-    :param use_sde: must be False, because gSDE's actions have no density given the state alone
+    :param use_sde: as in SAC. Held noise has no density, so the actor then learns from replayed draws alone.
     :param behavior: ``"active"``, ``"target"`` to draw every action from the target policy, or ``"isotropic"``
         to widen that equally in all directions
     :param n_action_samples: new draws at each replayed state in the actor's loss. Algorithm 1 has 0.
@@ -83,14 +85,13 @@ class AISAC(GuardedAlgorithm):
     # What a model from an earlier release adds to policy_kwargs, to be built as it was.
     _saved_policy_kwargs: ClassVar[dict[str, Any]] = {}
     _is_left_alone = False
+    _has_logged_data = False
     # The buffer's position after the last collected row.
     _next_row: int | None = None
     # The length of the latest iteration, in buffer rows.
     _latest_rows: int | None = None
     # The step until which a resumed run only collects.
     _refill_until = 0
-    # The last draw, until it is stored, and whether the actor may learn from it.
-    _drawn: tuple[Draws, bool] | None = None
 
     def __init__(
         self,
@@ -137,8 +138,7 @@ class AISAC(GuardedAlgorithm):
         behavior_learning_rate: float | Schedule | None = None,
         compile: bool | str = "auto",
     ) -> None:
-        # SB3's constructor uses these before _setup_model can check them.
-        refuse_gsde(use_sde)
+        # SB3's constructor uses this before _setup_model can check it.
         check_values({"verbose": verbose})
         super().__init__(
             own_policy(policy),
@@ -163,6 +163,7 @@ class AISAC(GuardedAlgorithm):
             device,
             support_multi_env=True,
             seed=seed,
+            use_sde=use_sde,
             sde_sample_freq=sde_sample_freq,
             use_sde_at_warmup=use_sde_at_warmup,
             sde_support=False,
@@ -206,9 +207,8 @@ class AISAC(GuardedAlgorithm):
         self._densities = Densities(self.replay_buffer)
         self._sampler: Sampler | None = None
 
-        policy = self.policy_class(
-            self.observation_space, self.action_space, self.lr_schedule, **self.policy_kwargs, **self._saved_policy_kwargs
-        )
+        policy_kwargs = self.policy_kwargs | self._saved_policy_kwargs | ({"use_sde": True} if self.use_sde else {})
+        policy = self.policy_class(self.observation_space, self.action_space, self.lr_schedule, **policy_kwargs)
         self.policy = policy.to(self.device)  # type: ignore[assignment]
         self.actor, self.critic, self.critic_target = self.policy.actor, self.policy.critic, self.policy.critic_target
         if self.defensive_coef is None:
@@ -220,10 +220,8 @@ class AISAC(GuardedAlgorithm):
         self._temperature = make_temperature(self.policy.ent_coef, self.ent_coef, self.lr_schedule(1))
         self.log_ent_coef, self.ent_coef_optimizer = self._temperature.log_value, self._temperature.optimizer
         # A checkpoint brings these, so that it goes on as the original does.
-        if len(
-            vars(self).setdefault("_collector", Collector(self.n_envs)).state_ratios
-        ) != self.n_envs or "_holds" not in vars(self):
-            self._collector, self._holds = Collector(self.n_envs), Holds(self.n_envs)
+        if getattr(vars(self).get("_explorer"), "n_envs", None) != self.n_envs:
+            self._collector, self._explorer = Collector(self.n_envs), Explorer(self.n_envs)
         self._units: Units = vars(self).get("_units") or Units()
         self._engine = Engine(self.device, vars(self).setdefault("_call_history", {}))
 
@@ -247,7 +245,7 @@ class AISAC(GuardedAlgorithm):
             self._densities = Densities(self.replay_buffer)
         sampler = self._sampler
         if sampler is None or sampler.buffer is not self.replay_buffer or sampler.env is not self._vec_normalize_env:
-            self._sampler = Sampler(self.replay_buffer, self._vec_normalize_env)
+            self._sampler = Sampler(self.replay_buffer, self._vec_normalize_env, sum(self.policy.actions.sizes))
         self._engine.follow(self.policy, self._temperature, self.compile)
 
     def _setup_learn(self, total_timesteps: int, callback: Any = None, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
@@ -255,16 +253,25 @@ class AISAC(GuardedAlgorithm):
         self._follow_changes()
         self._densities.catch_up()
         setup = super()._setup_learn(total_timesteps, callback, *args, **kwargs)
+        self._explorer.start()
+        if self.policy.actions.sizes and is_masking_supported(self.env):  # type: ignore[arg-type]
+            self._require_own_buffer()
+            self._explorer.read_masks(self.env, self.policy.actions.sizes, self.num_timesteps)  # type: ignore[arg-type]
         self._plan_warm_up(setup[0] - self.num_timesteps)
         self._engine.expect((setup[0] - max(self.num_timesteps, self.learning_starts, self._refill_until)) / self.n_envs)
         # With no callback, nothing can change the model between two steps.
         self._is_left_alone = callback is None and type(self) is AISAC
         return setup
 
+    def _require_own_buffer(self) -> None:
+        if not isinstance(self.replay_buffer, MultiStepReplayBuffer):
+            raise ValueError("Action masks cannot be used with a replay_buffer_class, whose samples would lack them.")
+
     def _plan_warm_up(self, n_steps: int) -> None:
         n_rows = self.replay_buffer.size() * self.n_envs
         is_auto = self._planned_warm_up == self.learning_starts
         n_wanted = min(WARM_UP if is_auto else self.learning_starts, self.buffer_size)
+        n_wanted = 0 if self._has_logged_data and n_rows else n_wanted
         # Resumed without its buffer, a trained critic would forget the task while it fitted the first few rows.
         n_missing = steps_before_updating(min(n_wanted, self._n_stored) if self._n_updates else n_wanted, n_rows, n_steps)
         until = n_missing and self.num_timesteps + n_missing
@@ -283,48 +290,40 @@ class AISAC(GuardedAlgorithm):
 
     def _explore(self, learning_starts: int, action_noise: ActionNoise | None, n_envs: int) -> tuple[np.ndarray, np.ndarray]:
         """Line 8."""
-        warming_up = self.num_timesteps < learning_starts
-        draws = self._engine.draw(self._last_obs, warming_up, self._stream)
-        if np.isnan(draws.behavior_log_probs).any():
-            raise DivergenceError("The policy gave a non-finite action.")
-        # The critic is not trained during the warm-up, and a trained pi can be far from uniform.
-        self._drawn = draws, not warming_up
-        stored = self.policy.actions.to_stored(draws.raw_actions)
-        if action_noise is not None:
-            with self._stream.lent(self.device):
-                # Clipped noise has no density.
-                stored, self._drawn = np.clip(stored + action_noise(), -1, 1), None
-        elif self._holds.is_on and self.n_action_samples:
-            generator = self._stream.generator
-            if (held := self._holds.choose(self.policy.actions.to_hold(n_envs, generator), generator)).any():
-                # Nor has a held action.
-                stored[held], self._drawn = self._holds.actions[held], None
+        uniform = self.num_timesteps < learning_starts and not (self.use_sde and self.use_sde_at_warmup)
+        stored = self._explorer.act(
+            self._engine, self._stream, self._last_obs, uniform, action_noise, self.n_action_samples > 0
+        )
         return self.policy.actions.to_env(stored), stored
 
-    def _store_transition(
-        self, replay_buffer: ReplayBuffer, action: Any, new_obs: Any, reward: Any, dones: Any, infos: Any
-    ) -> None:
+    def _store_transition(self, replay_buffer: Any, action: Any, new_obs: Any, reward: Any, dones: Any, infos: Any) -> None:
         """Line 9."""
-        densities, drawn, self._drawn = self._densities, self._drawn, None
+        explorer, densities, normalizer, kind = self._explorer, self._densities, self._vec_normalize_env, self.policy.actions
+        observations: Any = self._last_obs if normalizer is None else self._last_original_obs
+        row, masks, draws, explorer.draws = replay_buffer.pos, explorer.masks, explorer.draws, None
+        if masks is not None:
+            next_masks = final_masks(explorer.read_masks(self.env, kind.sizes, self.num_timesteps), dones, infos, kind.sizes)  # type: ignore[arg-type]
         if isinstance(replay_buffer, MultiStepReplayBuffer):
-            replay_buffer.next_is_vouched_for = replay_buffer.trajectory_is_open and replay_buffer.pos == self._next_row
+            replay_buffer.next_is_vouched_for = replay_buffer.trajectory_is_open and row == self._next_row
         densities.catch_up()
-        normalizer = self._vec_normalize_env
-        observations = self._last_obs if normalizer is None else self._last_original_obs
         super()._store_transition(replay_buffer, action, new_obs, reward, dones, infos)
         self._n_stored, self._next_row = self._n_stored + self.n_envs, replay_buffer.pos
-        if not isinstance(replay_buffer, HerReplayBuffer):
-            self._holds.observe(
-                self.policy.actions, action, reward if normalizer is None else normalizer.old_reward, dones, infos
-            )
-        if drawn is not None and replay_buffer is densities.buffer:
-            densities.write(*drawn[0][:3])
+        if masks is not None:
+            replay_buffer.set_masks(row, masks, next_masks)
+        if draws is not None and replay_buffer is densities.buffer:
+            densities.write(*draws[:3])
         densities.catch_up()
-        if drawn is None or not drawn[1]:
+        if not isinstance(replay_buffer, HerReplayBuffer):
+            explorer.holds.observe(kind, action, reward if normalizer is None else normalizer.old_reward, dones, infos)
+
+        if draws is None or not explorer.is_for_actor:
             return self._collector.end_episodes()
         outcome = outcome_of(new_obs, reward, dones, infos, normalizer) if self.advantage in MULTI_STEP_ADVANTAGES else ()
+        if masks is not None:
+            observations = Masked(observations, masks)
+            outcome = outcome and (stand_in(Masked(outcome[0], next_masks), observations), *outcome[1:])
         limit = min(max(self.train_freq[0] * self.policy_delay, 10_000 // self.n_envs), replay_buffer.buffer_size)  # type: ignore[index]
-        self._collector.record(observations, drawn[0], dones, self.state_ratio_decay, outcome, limit)
+        self._collector.record(observations, draws, dones, self.state_ratio_decay, outcome, limit)
 
     def collect_rollouts(self, *args: Any, **kwargs: Any) -> RolloutReturn:
         rollout = super().collect_rollouts(*args, **kwargs)
@@ -345,6 +344,8 @@ class AISAC(GuardedAlgorithm):
         if self.num_timesteps < self._refill_until:
             return
         assert self._sampler is not None
+        if "_logger" not in vars(self):
+            self._logger = configure_logger(self.verbose)
         policy, sampler, stream, end = self.policy, self._sampler, self._stream, self._n_updates + gradient_steps
         noise, rates = partial(stream.normal, self.device), self._update_learning_rates()
         calls = list(blocks(self._n_updates, end, self.policy_delay))
@@ -375,6 +376,52 @@ class AISAC(GuardedAlgorithm):
         schedules = self.critic_learning_rate, self.actor_learning_rate, self.behavior_learning_rate, SPEED * rate
         return list(map(self._set_learning_rate, optimizers, schedules))
 
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
+    ) -> tuple[np.ndarray, Any]:
+        """The target policy's action. ``action_masks`` is True for each legal action, as in sb3-contrib."""
+        masks = {} if action_masks is None else {"action_masks": action_masks}
+        return self.policy.predict(observation, state, episode_start, deterministic, **masks)
+
+    def add_transitions(
+        self,
+        observations: Any,
+        actions: Any,
+        rewards: Any,
+        next_observations: Any,
+        terminations: Any,
+        truncations: Any,
+        *,
+        action_masks: Any = None,
+        next_action_masks: Any = None,
+    ) -> None:
+        """
+        Add logged transitions to the replay buffer, in the env's own units, with one per row and each episode's in order.
+
+        If any is refused, none is added. The masks are for an env that has ``action_masks()``.
+        """
+        rows = logged_rows(self, observations, actions, rewards, next_observations, terminations, truncations)
+        sizes = self.policy.actions.sizes
+        if (
+            action_masks is not None
+            or next_action_masks is not None
+            or (sizes and self.env and is_masking_supported(self.env))
+        ):
+            self._require_own_buffer()
+            rows |= logged_masks(rows, action_masks, next_action_masks, sizes)
+        self._follow_changes()
+        self._densities.catch_up()
+        if isinstance(self.replay_buffer, HerReplayBuffer):
+            self.replay_buffer.truncate_last_trajectory()
+        write_rows(self.replay_buffer, rows)
+        self._densities.catch_up()
+        self._has_logged_data, self._next_row, self._refill_until = True, None, 0
+
     def set_parameters(self, *args: Any, **kwargs: Any) -> None:
         super().set_parameters(*args, **kwargs)
         self._temperature.follow_weights()
@@ -395,7 +442,13 @@ class AISAC(GuardedAlgorithm):
 
     def _excluded_save_params(self) -> list[str]:
         rebuilt = ["actor", "critic", "critic_target", "_temperature", "_engine", "_densities", "_sampler"]
-        passing = ["_drawn", "_latest_rows", "_refill_until", "_next_row", "_is_left_alone", "_is_between_steps"]
+        passing = [
+            "_latest_rows",
+            "_refill_until",
+            "_next_row",
+            "_is_left_alone",
+            "_is_between_steps",
+        ]
         return [*super()._excluded_save_params(), *rebuilt, *passing]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:

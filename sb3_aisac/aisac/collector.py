@@ -11,6 +11,7 @@ from stable_baselines3.common.type_aliases import PyTorchObs
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_aisac.actions.base import Draws, Noise
+from sb3_aisac.actions.masks import Masked
 from sb3_aisac.aisac.policies import AISACPolicy
 from sb3_aisac.estimators.advantages import generalized_advantages, n_step_advantages, td_errors
 from sb3_aisac.estimators.importance import next_state_ratio
@@ -22,9 +23,17 @@ VALUE_DRAWS = 16
 
 
 @th.inference_mode()
-def draw_actions(policy: AISACPolicy, uniform: bool, noise: Noise, observations: PyTorchObs) -> tuple[th.Tensor, ...]:
-    """Line 8: ``A ~ b(a|s)``, with log b and pi / b."""
-    states = policy.states(observations)
+def draw_actions(
+    policy: AISACPolicy, uniform: bool, noise: Noise, observations: PyTorchObs, held: th.Tensor | None
+) -> tuple[th.Tensor, ...]:
+    """
+    Line 8: ``A ~ b(a|s)``, with log b and pi / b.
+
+    :param held: gSDE's standard normal matrices. Those two are then not known.
+    """
+    states: Any = policy.states(observations)
+    if held is not None:
+        return (states.draw_held(held * policy.actor.get_std()),)  # type: ignore[operator]
     return tuple(field[0] for field in (states.draw_uniformly(noise) if uniform else states.draw(noise))[:3])
 
 
@@ -54,6 +63,12 @@ def outcome_of(
             )
     terminated = dones & ~np.array([info.get("TimeLimit.truncated", False) for info in infos], dtype=bool)
     return following, np.array(rewards) if env is None else env.get_original_reward(), terminated, ~dones
+
+
+def _normalized(observations: Any, env: VecNormalize) -> Any:
+    if isinstance(observations, Masked):
+        return observations._replace(observations=env.normalize_obs(observations.observations))
+    return env.normalize_obs(observations)
 
 
 class Collected(NamedTuple):
@@ -86,8 +101,12 @@ class Collector:
         self, observations: Any, draws: Draws, dones: np.ndarray, decay: float, outcome: tuple[Any, ...], limit: int
     ) -> None:
         """:param limit: the most steps to keep"""
-        if self.steps and (self.steps[-1].rewards is None) == bool(outcome):
-            # The advantage was changed to one that needs other fields.
+        last = self.steps[-1] if self.steps else None
+        if last and (
+            (last.rewards is None) == bool(outcome)
+            or isinstance(last.observations, Masked) != isinstance(observations, Masked)
+        ):
+            # Another advantage or another env needs other fields.
             self.steps.clear()
         self.steps.append(Step(observations, draws, self.state_ratios, *outcome))
         if len(self.steps) > limit:
@@ -109,7 +128,7 @@ class Collector:
         steps, n_steps = map_nest(lambda *parts: np.concatenate(parts), *self.steps), len(self.steps)
         self.steps.clear()
         if env is not None:
-            steps = steps._replace(observations=env.normalize_obs(steps.observations))
+            steps = steps._replace(observations=_normalized(steps.observations, env))
         advantages = None if steps.rewards is None else _advantages(steps, n_steps, policy, rule, noise, env)
         n_rows, parts = len(steps.state_ratios), []
         size = max(4, 1 << (-(-n_rows // n_parts) - 1).bit_length())
@@ -129,7 +148,7 @@ def _advantages(
 ) -> np.ndarray:
     if env is not None:
         steps = steps._replace(
-            next_observations=env.normalize_obs(steps.next_observations), rewards=env.normalize_reward(steps.rewards)
+            next_observations=_normalized(steps.next_observations, env), rewards=env.normalize_reward(steps.rewards)
         )
     steps = to_tensors(steps, policy.device)
     states, raw_actions = policy.states(steps.observations), steps.draws.raw_actions.unsqueeze(0)

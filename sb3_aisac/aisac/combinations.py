@@ -11,11 +11,13 @@ from sb3_aisac.replay.choosing import buffer_class
 
 def check_combinations(model: Any) -> None:
     """Raise a ``ValueError`` that names the arguments in conflict."""
-    if model.behavior == "isotropic" and isinstance(model.action_space, spaces.Discrete):
+    if model.behavior == "isotropic" and not isinstance(model.action_space, spaces.Box):
         raise ValueError("behavior='isotropic' cannot be used with Discrete actions, which have no directions.")
-    if model.action_noise is not None:
-        if isinstance(model.action_space, spaces.Discrete):
-            raise ValueError("action_noise cannot be used with Discrete actions.")
+    for noise in ("action_noise", "use_sde"):
+        if not getattr(model, noise):
+            continue
+        if not isinstance(model.action_space, spaces.Box):
+            raise ValueError(f"{noise} cannot be used with Discrete actions.")
         for name, needs_densities in (
             ("n_action_samples", model.n_action_samples == 0),
             ("advantage", model.advantage in MULTI_STEP_ADVANTAGES),
@@ -23,11 +25,11 @@ def check_combinations(model: Any) -> None:
         ):
             if needs_densities:
                 raise ValueError(
-                    f"{name}={getattr(model, name)!r} cannot be used with action_noise: it acts on the collected "
-                    "actions, and clipped noise leaves them with no density."
+                    f"{name}={getattr(model, name)!r} cannot be used with {noise}: it acts on the collected "
+                    "actions, and clipped or held noise leaves them with no density."
                 )
 
-    if model.policy_kwargs.get("n_bins") and not isinstance(model.action_space, spaces.Box):
+    if model.policy_kwargs.get("n_bins") and isinstance(model.action_space, spaces.Discrete):
         raise ValueError("n_bins cannot be used with Discrete actions, whose critic gives one value for each.")
 
     own_buffer = issubclass(buffer_class(model), MultiStepReplayBuffer)

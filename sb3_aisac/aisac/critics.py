@@ -164,7 +164,7 @@ class CategoricalCritic(EnsembleCritic):
         """Line 10, for the whole distribution of the critic whose mean is least."""
         raw_actions, bonuses = next_states.draw_from_target(1, noise)
         features = self.features(batch.next_observations)
-        probs = self.actions.evaluate(self._outputs, features, next_states.bound(raw_actions[0])).softmax(-1)
+        probs = self._outputs(th.cat([features, next_states.bound(raw_actions[0])], dim=1)).softmax(-1)
         least = (probs * self.atoms).sum(-1, keepdim=True).argmin(0, keepdim=True)
         probs = probs.gather(0, least.expand(1, *probs.shape[1:]))[0]
         shifts = batch.rewards + (batch.discounts - 1) * self.value_offset + batch.discounts * bonuses.T

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import torch as th
 
-from sb3_aisac.actions.base import Draws
 from sb3_aisac.aisac.collector import Collected, draw_actions
 from sb3_aisac.aisac.policies import AISACPolicy
 from sb3_aisac.aisac.temperature import FixedTemperature
@@ -62,16 +61,15 @@ class Engine:
             self.learner.policy.set_training_mode(training)
             return self.replayer.call(function, plan, arguments, stream, *rest)
 
-    def draw(self, observations: Any, uniform: bool, stream: RandomStream) -> Draws:
-        """As arrays."""
+    def draw(self, observations: Any, held: np.ndarray | None, uniform: bool, stream: RandomStream) -> list[np.ndarray]:
         self.n_draws += not uniform
         # The warm-up is too short to repay a build.
         share = 0 if uniform else max(self.n_expected_draws / self.n_draws, 1) / REPAID_AFTER
-        arguments = (to_tensors(observations, self.device),)
+        arguments = to_tensors((observations, held), self.device)
         tensors = self._call(
             partial(draw_actions, self.learner.policy), uniform, arguments, stream, False, share, self.obstacle
         )
-        return Draws(*[tensor.cpu().numpy() for tensor in tensors])
+        return [tensor.cpu().numpy() for tensor in tensors]
 
     def update(
         self, plan: Plan, batch: Batch, collected: Collected | None, numbers: list[float], stream: RandomStream, n_left: int

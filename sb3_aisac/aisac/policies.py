@@ -20,11 +20,12 @@ from torch import nn
 from torch.distributions import Distribution
 
 from sb3_aisac.actions.base import States
+from sb3_aisac.actions.gsde import StateDependentActor
 from sb3_aisac.actions.kinds import actions_of
+from sb3_aisac.actions.masks import Masked, checked_masks, unmask
 from sb3_aisac.aisac.critics import CategoricalCritic, EnsembleCritic
 from sb3_aisac.behavior.head import BehaviorHead
 from sb3_aisac.behavior.rule import BehaviorRule
-from sb3_aisac.guards.arguments import refuse_gsde
 from sb3_aisac.networks.base import BaseActor, SafePolicy
 from sb3_aisac.networks.jacobian import jacobian_kernel
 from sb3_aisac.networks.normalization import ObservationNormalizer, is_measured, parts_of
@@ -56,7 +57,7 @@ class AISACPolicy(SafePolicy):
         net_arch: list[int] | dict[str, list[int]] | None = None,
         activation_fn: type[nn.Module] = nn.ReLU,
         use_sde: bool = False,
-        log_std_init: float = -3,  # These three matter to SAC only under gSDE.
+        log_std_init: float = -3,
         use_expln: bool = False,
         clip_mean: float = 2.0,
         features_extractor_class: type[BaseFeaturesExtractor] | None = None,
@@ -71,7 +72,6 @@ class AISACPolicy(SafePolicy):
         behavior_rule: BehaviorRule | None = None,
         scales_features: bool = True,
     ) -> None:
-        refuse_gsde(use_sde)
         super().__init__(
             observation_space,
             action_space,
@@ -85,6 +85,7 @@ class AISACPolicy(SafePolicy):
         self.actions = actions_of(action_space)
         self.net_arch = [128, 128] if net_arch is None else net_arch
         self.activation_fn = activation_fn
+        self.use_sde, self.log_std_init, self.use_expln, self.clip_mean = use_sde, log_std_init, use_expln, clip_mean
         self.n_critics = n_critics
         self.share_features_extractor = share_features_extractor
         self.n_bins = self.actions.default_n_bins if n_bins is None else n_bins
@@ -135,7 +136,14 @@ class AISACPolicy(SafePolicy):
 
     def make_actor(self, features_extractor: BaseFeaturesExtractor | None = None) -> BaseActor:
         extractor = features_extractor or self.make_features_extractor()
-        return self.actions.actor_class(net_arch=self.actor_arch, features_extractor=extractor, **self.net_args)
+        arguments = {"net_arch": self.actor_arch, "features_extractor": extractor, **self.net_args}
+        if self.use_sde:
+            return StateDependentActor(self.log_std_init, self.use_expln, self.clip_mean, **arguments)
+        return self.actions.actor_class(**arguments)
+
+    def reset_noise(self, batch_size: int = 1) -> None:
+        """Sample gSDE's noise anew."""
+        self.actor.reset_noise(batch_size)  # type: ignore[operator]
 
     def make_critic(self, features_extractor: BaseFeaturesExtractor | None = None) -> EnsembleCritic:
         return (CategoricalCritic if self.n_bins else EnsembleCritic)(
@@ -172,6 +180,7 @@ class AISACPolicy(SafePolicy):
             "share_features_extractor",
             "normalize_observations",
             "n_bins",
+            *("use_sde", "log_std_init", "use_expln", "clip_mean"),
             "behavior_rule",
             "scales_features",
         )
@@ -190,9 +199,25 @@ class AISACPolicy(SafePolicy):
             self.critic_target.at(observations, th.amin) if bootstrap else self.critic.at(observations, self.critic.combine)
         )
         kernel = jacobian_kernel(actor, actor.outputs, observations)
-        return self.actions.states_class(
-            outputs, latent, kernel, critic, self.ent_coef, self.behavior_rule, self.behavior_head
+        outputs = actor.masked(outputs, unmask(observations)[1])
+        return self.actions.states(
+            actor, outputs, latent, kernel, critic, self.ent_coef, self.behavior_rule, self.behavior_head
         )
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
+    ) -> tuple[np.ndarray, Any]:
+        """:param action_masks: True for each legal action, as in sb3-contrib"""
+        if action_masks is not None:
+            observation = Masked(
+                observation, checked_masks(action_masks, self.actions.sizes, "The action mask of observation")
+            )
+        return super().predict(observation, state, episode_start, deterministic)
 
     def get_target_distribution(self, obs: PyTorchObs) -> Distribution:
         """The policy being learned, over raw actions, with one log-probability per row."""

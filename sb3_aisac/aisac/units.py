@@ -4,6 +4,7 @@ import numpy as np
 import torch as th
 
 from sb3_aisac.actions.base import Noise
+from sb3_aisac.actions.masks import unmask
 from sb3_aisac.aisac.policies import AISACPolicy
 from sb3_aisac.aisac.temperature import FixedTemperature
 from sb3_aisac.replay.sampling import Batch
@@ -102,7 +103,7 @@ class Units:
         actor, actor_is_new = policy.actor, policy.actor.is_untrained()
         if actor_is_new and critic_is_new:
             # No layer can make up for a change ahead of a custom extractor, so these are measured once.
-            actor.normalizer.measure(sample.observations)
+            actor.normalizer.measure(unmask(sample.observations)[0])
         if policy.scaled_dtypes is None:
             return
         features, scaled = actor.features(sample.observations).cpu().numpy(), policy.scaled_dtypes != ""

@@ -8,6 +8,7 @@ from stable_baselines3.common.type_aliases import PyTorchObs
 from stable_baselines3.common.utils import get_parameters_by_name
 
 from sb3_aisac.actions.base import Noise
+from sb3_aisac.actions.masks import Masked
 from sb3_aisac.aisac.collector import Collected
 from sb3_aisac.aisac.policies import AISACPolicy
 from sb3_aisac.aisac.temperature import FixedTemperature, LearnedTemperature
@@ -152,7 +153,11 @@ class Learner:
             self.descents["actor"].descend(states.outputs, rates.actor, slope)
             scalars["actor_loss"] = -objective
             if isinstance(temperature, LearnedTemperature):
-                excess = (scalars["entropy"] - rates.target_entropy).reshape(1)
+                wanted = rates.target_entropy
+                if isinstance(replayed, Masked):
+                    # The same share of what the legal actions allow.
+                    wanted = wanted * states.most_entropy()[:n_replayed].mean() / max(policy.actions.most_entropy, 1e-9)
+                excess = (scalars["entropy"] - wanted).reshape(1)
                 scalars["ent_coef_loss"] = temperature.log_value.detach() * excess
                 self.descents["temperature"].step([excess], rates.temperature)
                 temperature.publish()

@@ -6,7 +6,18 @@ import torch as th
 from torch import nn
 
 STOCK_PACKAGES = ("sb3_aisac.", "stable_baselines3.")
-STOCK_LAYERS = (nn.Linear, nn.Conv2d, nn.LayerNorm, nn.ReLU, nn.Tanh, nn.Flatten, nn.Sequential, nn.ModuleList, nn.ModuleDict)
+STOCK_LAYERS = (
+    nn.Linear,
+    nn.Conv2d,
+    nn.LayerNorm,
+    nn.ReLU,
+    nn.Tanh,
+    nn.Hardtanh,
+    nn.Flatten,
+    nn.Sequential,
+    nn.ModuleList,
+    nn.ModuleDict,
+)
 
 
 def _is_stock(module: nn.Module) -> bool:

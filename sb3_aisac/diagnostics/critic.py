@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch as th
+from sb3_contrib.common.maskable.utils import is_masking_supported
 from stable_baselines3.common.utils import obs_as_tensor
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -21,8 +22,11 @@ def critic_error(model: AISAC, env: VecEnv, n_steps: int = 1000, seed: int = 0) 
     The root mean square of Q less the Monte Carlo return, as a share of the return's own.
 
     The stochastic target policy acts in ``env``, and returns include its entropy bonus, as Q does. The noise of
-    single returns is part of the figure. It is NaN where no episode lasts long enough for the discount, or terminates.
+    single returns is part of the figure. It is NaN where no episode lasts long enough for the discount, or terminates,
+    and in an env with action masks.
     """
+    if is_masking_supported(env):
+        return math.nan
     actions, visited, drawn, rows = model.policy.actions, [], [], []
     with inspecting(model, seed):
         env.seed(seed)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch as th
+from gymnasium import spaces
 
 from sb3_aisac.actions.box import GaussianStates
 from sb3_aisac.active.base import ActiveAlgorithm
@@ -45,6 +46,8 @@ def plot_behavior(model: AISAC | ActiveAlgorithm, observation: Any, ax: "Axes | 
     import matplotlib.pyplot as plt
 
     owner = behavior_owner(model)
+    if not isinstance(model.action_space, spaces.Box | spaces.Discrete):
+        raise ValueError(f"plot_behavior draws Box and Discrete actions, not {model.action_space}.")
     with inspecting(model, seed) as noise:
         states = owner.states(model.policy.obs_to_tensor(observation)[0])
         if len(states.outputs) != 1:

@@ -8,11 +8,14 @@ import torch as th
 
 from sb3_aisac.actions.base import States
 from sb3_aisac.actions.box import GaussianStates
+from sb3_aisac.actions.discrete import CategoricalStates
 from sb3_aisac.active.base import ActiveAlgorithm
 from sb3_aisac.aisac.aisac import AISAC
 from sb3_aisac.behavior.samples import BehaviorSamples, sample_behavior
 from sb3_aisac.diagnostics.inspection import behavior_owner, inspecting
 from sb3_aisac.guards.arguments import check_values, integer
+from sb3_aisac.guards.randomness import RandomStream
+from sb3_aisac.replay.sampling import Sampler
 
 
 class Estimate(NamedTuple):
@@ -52,7 +55,7 @@ def _variance(gradients: th.Tensor, shares: th.Tensor, gram: th.Tensor) -> th.Te
 
 def _score_function_variance(samples: BehaviorSamples, gram: th.Tensor) -> th.Tensor:
     states, draws, advantages = samples
-    if isinstance(states, GaussianStates):
+    if not isinstance(states, CategoricalStates):
         ratios, shares = draws.ratios, th.full_like(draws.ratios, 1 / len(draws.ratios))
     else:
         # An action that b never takes has no part in the estimator.
@@ -94,7 +97,9 @@ def gradient_variance(
         if observations is not None:
             observations, _ = model.policy.obs_to_tensor(observations)
         elif model.replay_buffer is not None and model.replay_buffer.size() > 0:
-            observations = model.replay_buffer.sample(n_states, env=model.get_vec_normalize_env()).observations
+            n_choices = sum(model.policy.actions.sizes) if isinstance(model, AISAC) else 0
+            sampler = Sampler(model.replay_buffer, model.get_vec_normalize_env(), n_choices, on_device=False)
+            observations = sampler.batch(1, n_states, model.gamma, RandomStream(seed)).observations
         else:
             raise ValueError("The replay buffer is empty: pass observations, or call load_replay_buffer first.")
         states = owner.states(observations)

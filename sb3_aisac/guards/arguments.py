@@ -89,6 +89,8 @@ ARGUMENTS = {
     "replay_buffer_class": subclass_of(ReplayBuffer) | NONE,
     "replay_buffer_kwargs": DICT,
     "optimize_memory_usage": FLAG,
+    "use_sde": FLAG,
+    "sde_sample_freq": instance_of(Integral, "an integer"),
     "n_steps": integer(1) | NONE,
     "ent_coef": Rule("'auto', 'auto_' followed by a positive start value, or a number >= 0", _is_ent_coef),
     "target_update_interval": integer(1),
@@ -149,11 +151,3 @@ def check_values(values: Mapping[str, Any], rules: Mapping[str, Rule] = ARGUMENT
 
 def is_learned(ent_coef: Any) -> bool:
     return isinstance(ent_coef, str) and ent_coef.startswith("auto")
-
-
-def refuse_gsde(use_sde: bool) -> None:
-    if use_sde:
-        raise ValueError(
-            "use_sde=True is not supported: gSDE reuses its noise over many steps, so an action has no density "
-            "given its state alone, and importance ratios need one."
-        )

@@ -19,8 +19,9 @@ from stable_baselines3.common.utils import update_learning_rate
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.her import HerReplayBuffer
 
+from sb3_aisac.actions.masks import FINAL_MASKS
 from sb3_aisac.behavior.metrics import TrainingLog
-from sb3_aisac.guards.arguments import NON_NEGATIVE, POLICY_ARGUMENTS, check_values, refuse_gsde
+from sb3_aisac.guards.arguments import NON_NEGATIVE, POLICY_ARGUMENTS, check_values
 from sb3_aisac.guards.errors import DivergenceError
 from sb3_aisac.guards.finite import find_non_finite
 from sb3_aisac.guards.memory import check_memory
@@ -37,10 +38,12 @@ SNAPSHOT_INTERVAL = 1000
 
 
 class CopyingMonitor(Monitor):
-    """An env may write its reset into the array that held the episode's final observation."""
+    """Keeps an episode's final observation and action masks, which the reset that follows may overwrite."""
 
     def step(self, action: Any) -> Any:
         observation, reward, terminated, truncated, info = super().step(action)
+        if truncated and self.has_wrapper_attr("action_masks"):
+            info = info | {FINAL_MASKS: np.array(self.get_wrapper_attr("action_masks")())}
         return copy.deepcopy(observation) if terminated or truncated else observation, reward, terminated, truncated, info
 
 
@@ -69,7 +72,6 @@ class GuardedAlgorithm(SafePersistence):
     def _check_arguments(self) -> None:
         check_values({**vars(self), "stats_window_size": self._stats_window_size})
         check_values(self.policy_kwargs, POLICY_ARGUMENTS)
-        refuse_gsde(self.use_sde)
         check_memory(self)
         if self.device.type == "mps":
             raise ValueError(

@@ -17,7 +17,9 @@ def check_memory(model: Any) -> None:
     n_weights = sum(n * a * b for n, layers in ((1, actor), (n_critics, widths)) for a, b in pairwise([1, *layers]))
     per_row = n_critics * (sum(widths) + (model.policy_kwargs.get("n_bins") or 1))
     n_draws = (
-        getattr(model, "n_action_samples", 0) * isinstance(model.action_space, spaces.Box) * max(model.batch_size // 2, 1)
+        getattr(model, "n_action_samples", 0)
+        * (not isinstance(model.action_space, spaces.Discrete))
+        * max(model.batch_size // 2, 1)
     )
     # A weight comes with its gradient, its target and Adam's two moments.
     needs = {"net_arch and n_critics": 20 * n_weights, "batch_size": model.batch_size * (8 * per_row + 2 * n_inputs)}

@@ -12,10 +12,12 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import nn
 
+from sb3_aisac.actions.masks import ILLEGAL, Masked, unmask
 from sb3_aisac.guards.finite import check_finite_observation
 from sb3_aisac.guards.randomness import GLOBAL_GENERATORS
 from sb3_aisac.guards.spaces import scale_action, unscale_action
 from sb3_aisac.networks.layers import Layers
+from sb3_aisac.networks.nests import leaves
 from sb3_aisac.networks.normalization import ObservationNormalizer
 from sb3_aisac.networks.scaling import InputScale
 from sb3_aisac.saving.files import atomic_write
@@ -37,6 +39,11 @@ class SafePolicy(BasePolicy):
         return unscale_action(scaled_action, self.action_space)
 
     def obs_to_tensor(self, observation: np.ndarray | dict[str, np.ndarray]) -> tuple[PyTorchObs, bool]:
+        if isinstance(observation, Masked):
+            tensors, is_batch = self.obs_to_tensor(observation.observations)
+            if len(observation.masks) not in (1, n_states := len(leaves(tensors)[0])):
+                raise ValueError(f"Got action masks for {len(observation.masks)} states, and {n_states} observations.")
+            return Masked(tensors, th.as_tensor(observation.masks, device=self.device)), is_batch
         check_finite_observation(observation)
         return super().obs_to_tensor(observation)
 
@@ -82,6 +89,7 @@ class Network(BaseModel):
     def preprocess(self, observations: Any) -> PyTorchObs:
         """What the features extractor gets."""
         space: Any = self.observation_space
+        observations = unmask(observations)[0]
         if not self.is_scaled:
             return preprocess_obs(self.normalizer(observations), space, self.normalize_images)
 
@@ -181,6 +189,10 @@ class BaseActor(Network, SafePolicy):
         layers: Any = self.input_readers()
         scale = next(module for module in self.latent_pi.modules() if isinstance(module, InputScale))
         scale.move(centre, gain, [(layer.weight.T, layer.bias) for layer in layers if keep_outputs])
+
+    @staticmethod
+    def masked(logits: th.Tensor, masks: th.Tensor | None) -> th.Tensor:
+        return logits if masks is None else th.where(masks, logits, ILLEGAL)
 
     def _build_head(self, latent_dim: int) -> None:
         raise NotImplementedError

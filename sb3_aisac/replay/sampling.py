@@ -56,17 +56,20 @@ class DeviceCopy:
 
 
 class Sampler:
-    def __init__(self, buffer: ReplayBuffer, env: VecNormalize | None) -> None:
-        self.buffer, self.env = buffer, env
+    def __init__(self, buffer: ReplayBuffer, env: VecNormalize | None, n_choices: int, on_device: bool = True) -> None:
+        """:param n_choices: the length of an action mask"""
+        self.buffer, self.env, self.n_choices = buffer, env, n_choices
         # VecNormalize works on the host.
-        self.device_copy = DeviceCopy(buffer) if env is None and DeviceCopy.pays_for(buffer) else None  # type: ignore[arg-type]
+        self.device_copy = DeviceCopy(buffer) if on_device and env is None and DeviceCopy.pays_for(buffer) else None  # type: ignore[arg-type]
 
     def batch(self, n_updates: int, batch_size: int, gamma: float, stream: RandomStream, latest: int | None = None) -> Batch:
         """The batches of these updates, end to end."""
         buffer = self.buffer
         if isinstance(buffer, MultiStepReplayBuffer):
             buffer.gamma, source = gamma, self.device_copy and self.device_copy.refreshed()
-            return _as_batch(buffer.draw(n_updates * batch_size, self.env, stream.generator, latest, source), gamma)
+            return _as_batch(
+                buffer.draw(n_updates * batch_size, self.env, stream.generator, latest, source, self.n_choices), gamma
+            )
         with stream.lent(buffer.device):
             parts = [_as_batch(buffer.sample(batch_size, env=self.env), gamma) for _ in range(n_updates)]
         return map_nest(lambda *fields: th.cat(fields), *parts)

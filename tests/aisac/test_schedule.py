@@ -6,7 +6,7 @@ import pytest
 from gymnasium import spaces
 
 from sb3_aisac import AISAC
-from sb3_aisac.aisac.exploration import is_silent
+from sb3_aisac.aisac.holds import is_silent
 from tests.helpers import CountingEnv, counting_envs, small
 
 AUTO = {"learning_starts": "auto", "gradient_steps": "auto", "buffer_size": 10_000}

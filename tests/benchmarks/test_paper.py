@@ -72,7 +72,7 @@ def test_the_committed_data_redraws_the_manuals_figures_and_table():
     shutil.copytree(PUBLISHED, "copy", ignore=shutil.ignore_patterns("*.png", "*.md"))
     paper.main(["draw", "copy"])
     assert {path.name for path in Path("copy").glob("*.png")} == {path.name for path in PUBLISHED.glob("*.png")} != set()
-    assert Path("copy/claims.md").read_text() in (ROOT / "docs/paper.md").read_text(encoding="utf-8")
+    assert Path("copy/claims.md").read_text() == (PUBLISHED / "claims.md").read_text()
 
 
 @pytest.mark.parametrize("task", FULL.tasks, ids=lambda task: task.env)

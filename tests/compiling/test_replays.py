@@ -20,7 +20,7 @@ from torch import nn
 from sb3_aisac import AISAC
 from sb3_aisac.compiling import backends
 from tests.compiling.helpers import interpret_instead_of_building, needs_compiler
-from tests.helpers import CountingEnv, OnStep, SpaceEnv, assert_same, counting_envs, small
+from tests.helpers import CountingEnv, MaskedEnv, OnStep, SpaceEnv, assert_same, counting_envs, small
 
 every_device = pytest.mark.parametrize("device", ["cpu", *["cuda"] * th.cuda.is_available()])
 SETTINGS = {"factor": 1.0}
@@ -50,6 +50,9 @@ CASES = {
         "behavior_objective": "parameter",
     },
     "batch norm, with adamw": lambda: {"policy_kwargs": extractor()["policy_kwargs"] | {"optimizer_class": th.optim.AdamW}},
+    "factored, with masks": lambda: {"env": MaskedEnv(spaces.MultiDiscrete([3, 2]))},
+    "masks": lambda: {"env": MaskedEnv()},
+    "gsde": lambda: {"use_sde": True},
     "algorithm 1": lambda: {"n_action_samples": 0, "ent_coef": 0, "advantage": "gae", "gradient_steps": 1},
     "on-policy, with a schedule": lambda: {"behavior": "target", "learning_rate": lambda left: 0.002 * left},
     "images": lambda: {
@@ -59,7 +62,7 @@ CASES = {
     },
     "discrete observations": lambda: {"env": SpaceEnv(spaces.MultiDiscrete([2, 3]))},
 }
-BUILT_CASES = list(CASES)[:4]
+BUILT_CASES = list(CASES)[:5]
 
 
 @pytest.fixture
@@ -92,7 +95,9 @@ def assert_trains_as_the_plain_one(case, device):
     assert n_replayed(compiled) >= 2 and n_replayed(plain) == 0
     th.testing.assert_close(compiled.policy.state_dict(), plain.policy.state_dict(), rtol=1e-3, atol=2e-4)
     for column in ("raw_actions", "behavior_log_probs", "importance_ratios"):
-        th.testing.assert_close(*(getattr(model.replay_buffer, column) for model in (compiled, plain)), rtol=2e-3, atol=2e-3)
+        th.testing.assert_close(
+            *(getattr(model.replay_buffer, column) for model in (compiled, plain)), rtol=2e-3, atol=2e-3, equal_nan=True
+        )
     assert dict(compiled.logger.name_to_value) == pytest.approx(dict(plain.logger.name_to_value), rel=1e-2, abs=1e-3)
 
 

@@ -5,7 +5,7 @@ from gymnasium import spaces
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.noise import NormalActionNoise, OrnsteinUhlenbeckActionNoise
 
-from sb3_aisac import AISAC, ActiveSAC, ActiveTD3, ActiveTQC
+from sb3_aisac import AISAC, ActiveTD3, ActiveTQC
 from tests.helpers import ALGORITHMS, CountingEnv, counting_envs, small
 
 SHARED = [
@@ -62,16 +62,11 @@ def test_numpy_numbers_are_numbers():
     assert model.learn(10)._n_updates == 3
 
 
-@pytest.mark.parametrize("algorithm", [AISAC, ActiveSAC, ActiveTQC])
-def test_gsde_is_refused_with_the_reason(algorithm):
-    with pytest.raises(ValueError, match=r"use_sde.*no density"):
-        small(algorithm=algorithm, use_sde=True)
-
-
 @pytest.mark.parametrize(
     ("kwargs", "message"),
     [
         ({"action_noise": NOISE, "n_action_samples": 0}, "n_action_samples=0.*action_noise"),
+        ({"use_sde": True, "n_action_samples": 0}, "n_action_samples=0.*use_sde"),
         ({"action_noise": NOISE, "advantage": "gae"}, "advantage='gae'.*action_noise"),
         ({"action_noise": NOISE, "state_ratio_decay": 0.5}, "state_ratio_decay=0.5.*action_noise"),
         ({"action_noise": NOISE, "env": CountingEnv(action_space=spaces.Discrete(2))}, "action_noise.*Discrete"),

@@ -20,6 +20,7 @@ CASES = {
     "sb3's buffer": lambda: {"replay_buffer_class": ReplayBuffer},
     "noise": lambda: {"action_noise": NormalActionNoise(np.zeros(2), np.ones(2))},
     "dropout": lambda: {"policy_kwargs": {"net_arch": [8], "activation_fn": nn.Dropout}},
+    "gsde": lambda: {"use_sde": True, "train_freq": 5},
     "active sac": lambda: {"algorithm": ActiveSAC},
     "active td3": lambda: {"algorithm": ActiveTD3},
 }

@@ -14,7 +14,7 @@ from stable_baselines3 import SAC
 from sb3_aisac import AISAC, ActiveSAC, DivergenceError
 from sb3_aisac.guards.snapshots import torch_state
 from sb3_aisac.saving import files
-from tests.helpers import ALGORITHMS, CountingEnv, SpaceEnv, assert_same, counting_envs, python, small, weights
+from tests.helpers import ALGORITHMS, CountingEnv, MaskedEnv, SpaceEnv, assert_same, python, small, weights
 
 every_algorithm = pytest.mark.parametrize("algorithm", ALGORITHMS)
 
@@ -157,7 +157,6 @@ def test_bad_buffers_are_named_and_the_old_one_stays(algorithm, monkeypatch):
     Path("list.pkl").write_bytes(pickle.dumps([]))
     small(SpaceEnv(spaces.Box(0, 1, (4,)))).save_replay_buffer("observations")
     small(CountingEnv(action_space=spaces.Box(-1, 1, (2,)))).save_replay_buffer("actions")
-    small(counting_envs(2)).save_replay_buffer("envs")
     small(CountingEnv(fault=(3, "reward", np.nan)), SAC).learn(5).save_replay_buffer("nan")
     with monkeypatch.context() as patch:
         patch.setattr(files, "FORMAT_VERSION", files.FORMAT_VERSION + 1)
@@ -167,7 +166,6 @@ def test_bad_buffers_are_named_and_the_old_one_stays(algorithm, monkeypatch):
         ("list", "not a replay buffer"),
         ("observations", "does not fit.*observation space"),
         ("actions", "does not fit.*action space"),
-        ("envs", "does not fit.*number of envs"),
         ("nan", r"rewards \(nan\) at row 2"),
         ("newer", "newer than"),
     ):
@@ -184,6 +182,17 @@ def test_weights_copied_into_a_new_model_keep_their_statistics():
     inputs = th.tensor([[0.0, 2.0, 3.0]]), th.zeros(1, 2)
     th.testing.assert_close(model.critic(*inputs), trained.critic(*inputs), atol=1e-3, rtol=0)
     th.testing.assert_close(model.log_ent_coef, trained.log_ent_coef)
+
+
+@pytest.mark.parametrize("space", [spaces.Discrete(3), spaces.MultiDiscrete([3, 2]), spaces.MultiBinary(2)], ids=str)
+def test_a_masked_run_resumes_exactly(space):
+    model = small(MaskedEnv(space), gradient_steps="auto").learn(31)
+    model.save("model")
+    model.save_replay_buffer("buffer")
+    loaded = AISAC.load("model", MaskedEnv(space))
+    loaded.load_replay_buffer("buffer")
+    model.set_env(MaskedEnv(space))
+    assert_same(*(torch_state(each.learn(20, reset_num_timesteps=False)) for each in (model, loaded)))
 
 
 def test_a_resumed_runs_episodes_start_where_the_originals_would():

@@ -14,8 +14,9 @@ from stable_baselines3.common.envs import BitFlippingEnv
 from sb3_aisac import AISAC, ActiveSAC, ActiveTD3, ActiveTQC
 from sb3_aisac.diagnostics.inspection import behavior_owner
 from sb3_aisac.guards.snapshots import torch_state
+from sb3_aisac.replay.buffer import MASK_COLUMNS
 from sb3_aisac.saving.files import FORMAT_VERSION
-from tests.helpers import ROOT, SpaceEnv, small
+from tests.helpers import ROOT, MaskedEnv, SpaceEnv, small
 
 DATA = ROOT / "tests/data"
 IMAGE = spaces.Box(0, 255, (1, 36, 36), np.uint8)
@@ -38,10 +39,13 @@ CASES = {
             "policy_kwargs": SMALL_CNN | {"share_features_extractor": True, "optimizer_kwargs": {"eps": 1e-6}},
         },
     ),
+    "gsde": (AISAC, lambda: "Pendulum-v1", {"use_sde": True}),
+    "masked": (AISAC, lambda: MaskedEnv(spaces.MultiDiscrete([3, 2])), {}),
     "active_sac": (ActiveSAC, lambda: "Pendulum-v1", {}),
     "active_td3": (ActiveTD3, lambda: "Pendulum-v1", {}),
     "active_tqc": (ActiveTQC, lambda: "Pendulum-v1", {}),
 }
+SINCE = {"gsde": 2, "masked": 2}
 # The cases whose policy and actor are also saved alone.
 ALONE = ["aisac", "discrete", "dict"]
 
@@ -72,7 +76,7 @@ def fingerprint(model):
     for name, state_dict in torch_state(model)[0].items():
         if name.endswith("optimizer"):
             values[name] = sum(float(state["exp_avg"].abs().sum()) for state in state_dict["state"].values())
-    columns = ("rewards", "raw_actions", "behavior_log_probs", "importance_ratios", "continues")
+    columns = ("rewards", "raw_actions", "behavior_log_probs", "importance_ratios", "continues", *MASK_COLUMNS)
     return values | {name: getattr(buffer, name) for name in columns if hasattr(buffer, name)}
 
 
@@ -86,8 +90,9 @@ def load(version, name):
 every_version = pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 
 
-@every_version
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    ("version", "name"), [(v, name) for name in CASES for v in range(SINCE.get(name, 1), FORMAT_VERSION + 1)]
+)
 def test_saved_files_open_whole_and_train_on(version, name):
     model, saved = load(version, name)
     found = fingerprint(model)
