@@ -169,6 +169,8 @@ class Actions(ABC):
     # The number of choices in each part of a discrete action, and the entropy of a uniform one.
     sizes: list[int]
     most_entropy: float
+    # Any tensors that the kind needs on the critic's device.
+    layout: th.nn.Module | None = None
 
     def __init__(self, space: Any) -> None:
         self.space, self.sizes = space, []

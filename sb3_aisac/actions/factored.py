@@ -34,16 +34,19 @@ def sizes_of(space: Any) -> list[int]:
 class Layout(nn.Module):
     """Between the parts end to end, as logits and masks have them, and a padded table."""
 
+    first: th.Tensor
     starts: th.Tensor
     places: th.Tensor
     is_real: th.Tensor
     real: th.Tensor
 
-    def __init__(self, sizes: list[int]) -> None:
+    def __init__(self, space: Any) -> None:
         super().__init__()
+        sizes = sizes_of(space)
         counts, choices = th.tensor(sizes), th.arange(max(sizes))
         starts, is_real = counts.cumsum(0) - counts, choices < counts[:, None]
         tensors = {
+            "first": th.as_tensor(getattr(space, "start", 0)).long(),
             "starts": starts,
             "places": (starts[:, None] + choices) * is_real,
             "is_real": is_real,
@@ -72,7 +75,7 @@ class FactoredActor(BaseActor):
     """The target policy for MultiDiscrete and MultiBinary actions."""
 
     def _build_head(self, latent_dim: int) -> None:
-        self.layout = Layout(sizes_of(self.action_space))
+        self.layout = Layout(self.action_space)
         self.logits = nn.Linear(latent_dim, len(self.layout.real))
 
     def outputs(self, features: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
@@ -82,7 +85,7 @@ class FactoredActor(BaseActor):
     def forward(self, obs: PyTorchObs, deterministic: bool = False) -> th.Tensor:
         logits = self.layout.pad(self.masked(self.outputs(self.features(obs))[0], unmask(obs)[1]), ILLEGAL)
         index = logits.argmax(-1) if deterministic else Categorical(logits=logits).sample()
-        return index + th.as_tensor(getattr(self.action_space, "start", 0), device=index.device)
+        return index + self.layout.first
 
 
 class _Behavior(Distribution):
@@ -226,6 +229,7 @@ class FactoredActions(InputActions):
     def __init__(self, space: spaces.MultiDiscrete | spaces.MultiBinary) -> None:
         super().__init__(space)
         self.sizes, self.start = sizes_of(space), np.asarray(getattr(space, "start", 0), dtype=np.int64)
+        self.layout: Any = Layout(space)
         self.n_critic_inputs, self.most_entropy = sum(self.sizes), float(np.log(self.sizes).sum())
 
     def states(self, actor: Any, *args: Any) -> States:
@@ -243,5 +247,4 @@ class FactoredActions(InputActions):
         return stored.astype(self.space.dtype)
 
     def encode(self, stored: th.Tensor) -> th.Tensor:
-        places = stored.long() + th.tensor((np.cumsum([0, *self.sizes[:-1]]) - self.start).tolist(), device=stored.device)
-        return th.zeros((len(stored), self.n_critic_inputs), device=stored.device).scatter(1, places, 1.0)
+        return self.layout.one_hot(stored.long() - self.layout.first)

@@ -60,6 +60,7 @@ class EnsembleCritic(Network):
         self.n_critics = n_critics
         self.share_features_extractor = share_features_extractor
         self.actions = actions_of(action_space)
+        self.action_layout = self.actions.layout
         width = int(features_extractor.features_dim) + self.actions.n_critic_inputs
         self.hidden = Layers(width, net_arch, activation_fn, partial(EnsembleLinear, n_critics))
         self.head = EnsembleLinear(n_critics, self.hidden.out_dim, n_bins or self.actions.n_critic_outputs, hidden=False)

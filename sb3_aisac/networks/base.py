@@ -68,7 +68,13 @@ class SafePolicy(BasePolicy):
         own = super().state_dict()
         names = {name.replace(COMPILED, ""): name for name in own}
         renamed = {names.get(name, name): value for name, value in state_dict.items()}
-        return super().load_state_dict(migrate_weights(renamed, own), *args, **kwargs)
+        result = super().load_state_dict(migrate_weights(renamed, own), *args, **kwargs)
+        if state_dict.get("experience") == 0:
+            # Format 1 was saved before its first update, so its units are still to be measured.
+            for network in self.modules():
+                if isinstance(network, Network):
+                    network.mark_untrained()
+        return result
 
     def save(self, path: str | os.PathLike) -> None:
         with atomic_write(path) as file:  # type: ignore[arg-type]

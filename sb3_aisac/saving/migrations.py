@@ -25,6 +25,10 @@ class Unpickler(pickle.Unpickler):
         return super().find_class(MOVED_MODULES.get(module, module), name)
 
 
+# What torch.load takes in place of the pickle module.
+READER = SimpleNamespace(__name__="pickle", Unpickler=Unpickler, load=pickle.load)
+
+
 def migrated_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
     """Those of a checkpoint's attributes that SB3's own unpickling would not find."""
     pickles = {
@@ -56,8 +60,7 @@ def migrate_weights(saved: dict[str, th.Tensor], own: dict[str, th.Tensor]) -> d
 
 def read_module(module_class: Any, path: str, device: th.device | str) -> Any:
     """A policy or an actor that was saved alone."""
-    reader = SimpleNamespace(__name__="pickle", Unpickler=Unpickler, load=pickle.load)
-    saved = th.load(path, get_device(device), reader, weights_only=False)
+    saved = th.load(path, get_device(device), READER, weights_only=False)
     module = module_class(**saved["data"], **(FORMAT_1_POLICY if "experience" in saved["state_dict"] else {}))
     module.load_state_dict(saved["state_dict"])
     return module.to(get_device(device))

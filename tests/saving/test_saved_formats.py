@@ -16,6 +16,7 @@ from sb3_aisac.diagnostics.inspection import behavior_owner
 from sb3_aisac.guards.snapshots import torch_state
 from sb3_aisac.replay.buffer import MASK_COLUMNS
 from sb3_aisac.saving.files import FORMAT_VERSION
+from sb3_aisac.saving.migrations import READER
 from tests.helpers import ROOT, MaskedEnv, SpaceEnv, small
 
 DATA = ROOT / "tests/data"
@@ -111,6 +112,17 @@ def test_a_policy_or_actor_saved_alone_opens_whole(version, name, part):
     actions = loaded.predict(first_observations(model.replay_buffer), deterministic=True)[0]
     np.testing.assert_allclose(actions, saved["actions"], rtol=1e-4, atol=1e-5)
     th.testing.assert_close(loaded.state_dict(), original.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("experience", [0, 9])
+def test_format_1_keeps_its_statistics_unless_it_had_measured_none(experience):
+    model, _ = load(1, "aisac")
+    saved = th.load(DATA / "format_1/aisac.policy.pt", pickle_module=READER, weights_only=False)["state_dict"]
+    model.policy.load_state_dict(saved | {"experience": th.tensor(experience)})
+    mean = model.actor.normalizer.standardizers[0].mean
+    before = mean.clone()
+    model.learn(4, reset_num_timesteps=False)
+    assert th.equal(mean, before) == bool(experience)
 
 
 if __name__ == "__main__":
