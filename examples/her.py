@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from sb3_aisac import AISAC
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--steps", type=int, default=5000)
+parser.add_argument("--steps", type=int, default=7000)
 args = parser.parse_args()
 
 

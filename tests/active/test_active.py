@@ -30,7 +30,7 @@ def test_switched_off_it_is_its_parent_exactly(active, parent, n_envs, n_steps, 
 @pytest.mark.parametrize(("active", "parent"), PAIRS)
 @pytest.mark.parametrize("objective", ["parameter", "output", "norm"])
 def test_switched_on_it_fits_the_head_and_logs_it(active, parent, objective):
-    model = small(algorithm=active, behavior_objective=objective, behavior_learning_rate=0.05).learn(30)
+    model = small(algorithm=active, behavior_objective=objective, behavior_learning_rate=0.05).learn(32)
     assert isinstance(model, parent) and weights(model.behavior_head).any()
     assert model.logger.name_to_value["train/behavior_kl"] > 0 and model.logger.name_to_value["train/ratio_max"] <= 10.001
 

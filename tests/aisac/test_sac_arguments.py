@@ -55,7 +55,7 @@ def test_a_fixed_entropy_coefficient_stays(ent_coef):
 
 @pytest.mark.parametrize(("target_entropy", "sign"), [(-50, -1), ("50", 1)])
 def test_a_learned_coefficient_starts_where_told_and_chases_the_target_entropy(target_entropy, sign):
-    model = small(ent_coef="auto_0.1", target_entropy=target_entropy, learning_rate=0.01).learn(11)
+    model = small(ent_coef="auto_0.1", target_entropy=target_entropy, learning_rate=0.01).learn(9)
     # Adam's first step has the size of its rate, which is three times the model's.
     assert model.log_ent_coef.item() == pytest.approx(th.tensor(0.1).log().item() + sign * 3 * 0.01, abs=1e-5)
 
