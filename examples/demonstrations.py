@@ -39,6 +39,6 @@ def steps_to_solve(model: AISAC) -> int:
 
 model = AISAC("MlpPolicy", ENV, seed=args.seed)
 model.add_transitions(*demonstrate(3000))
-model.train(2000)
+model.train(7000)
 print(f"Steps with demonstrations: {steps_to_solve(model)}")
 print(f"Steps without: {steps_to_solve(AISAC('MlpPolicy', ENV, seed=args.seed))}")

@@ -38,6 +38,11 @@ def test_her_learns_the_task():
     assert number_after("before", output) < 0.3 and number_after("after", output) > 0.9
 
 
+def test_demonstrations_at_least_halve_the_steps():
+    output = example("demonstrations.py", "--seed", 1)
+    assert number_after("with demonstrations", output) <= number_after("without", output) / 2
+
+
 def test_export_actor():
     assert number_after("predict()", example("export_actor.py", "--steps", 40)) < 1e-5
 
