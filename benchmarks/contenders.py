@@ -92,7 +92,8 @@ def _paper() -> tuple[Contender, Contender]:
     entry = yaml.safe_load((Path(__file__).parents[1] / "hyperparams/aisac_paper.yml").read_text())["default"]
     n_envs, _ = entry.pop("n_envs"), entry.pop("n_timesteps")
     entry["policy_kwargs"] = eval(entry["policy_kwargs"])
-    shared = {name: entry[name] for name in ("train_freq", "gradient_steps", "policy_kwargs")}
+    shared = {name: entry[name] for name in ("train_freq", "gradient_steps")}
+    shared["policy_kwargs"] = {"net_arch": entry["policy_kwargs"]["net_arch"]}
     ours, theirs = _pair(n_envs=n_envs, batch_size=128, **shared)
     return replace(ours, arguments=ours.arguments | entry), theirs
 
@@ -103,6 +104,7 @@ PEERS = {
     "AISAC, compiled": AISAC,
     "AISAC, `compile=False`": replace(AISAC, arguments={"compile": False}),
     "AISAC, compiled, at SAC's network and batch size": _pair(**SACS_SIZE)[0],  # type: ignore[arg-type]
+    "AISAC, compiled, `n_bins=0`": _pair(policy_kwargs={"n_bins": 0})[0],
     "RLtools' SAC, at AISAC's sizes and actor delay": Contender("rltools.SAC"),
     "SBX's SAC": Contender("sbx.SAC"),
 }

@@ -90,7 +90,7 @@ def whole_runs(sac: Any, device: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["peers", "whole", "ways"], help="peers, whole or ways (default: all)")
-    parser.add_argument("--only", default="", help="only the rows whose name holds this text")
+    parser.add_argument("--only", nargs="+", default=[""], help="only the rows whose name holds one of these texts")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
@@ -103,12 +103,12 @@ def main() -> None:
     with started(Contender("stable_baselines3.SAC"), args.device) as sac:
         print(f"| SAC | {statistics.median(sac() for _ in range(args.rounds)):.0f} | 1 | |", flush=True)
         for name, contender in PEERS.items() if "peers" in args.parts else ():
-            if args.only in name and importlib.util.find_spec(contender.algorithm.partition(".")[0]):
+            if any(text in name for text in args.only) and importlib.util.find_spec(contender.algorithm.partition(".")[0]):
                 compare(name, contender, sac, args)
         if "whole" in args.parts:
             whole_runs(sac, args.device)
     for name, (ours, theirs) in WAYS_IN.items() if "ways" in args.parts else ():
-        if args.only in name:
+        if any(text in name for text in args.only):
             with started(theirs, args.device) as baseline:
                 compare(name, ours, baseline, args)
 

@@ -75,7 +75,7 @@ class ActiveAlgorithm(GuardedAlgorithm):
         super()._build()
         self.behavior_rule = BehaviorRule.of(self.behavior, self.defensive_coef, self.behavior_objective)
         if self.behavior_rule.active and not {"fused", "foreach", "differentiable"} & self.policy.optimizer_kwargs.keys():
-            # The same steps in one kernel, which pays for the behavior policy's work.
+            # The same steps in one kernel, which offsets some of the behavior policy's work.
             for optimizer in filter(is_plain_adam, (self.actor.optimizer, self.critic.optimizer)):
                 optimizer.param_groups[0]["fused"] = True
         self.behavior_head = BehaviorHead(self._latent_dim(), get_action_dim(self.action_space)).to(self.device)
