@@ -51,8 +51,8 @@ def actor_gradient(
     :return: that gradient in the actor's outputs, and the same mean with log pi in place of its gradient
     """
     states, draws, advantages = samples
-    # An exact sum over actions counts for as much as n_action_samples draws would.
     known = states.control_variate(draws.raw_actions) if n_action_samples else None
+    # An exact sum over actions counts for as much as n_action_samples draws would.
     terms = (
         n_action_samples
         * states.target_shares(draws, n_action_samples or None)
