@@ -18,6 +18,7 @@ default: &paper
   learning_rate: 0.0015
   tau: 0.02
   actor_learning_rate: 0.0003
+  actor_tau: 1
   behavior_objective: parameter
   policy_kwargs: "dict(net_arch=[64, 64], n_bins=0)"  # line 11 is a squared error
 

@@ -100,6 +100,8 @@ def small(env=None, algorithm=AISAC, policy="MlpPolicy", **kwargs):
     """A model that starts training at once, and makes one quick update a step."""
     defaults = {"learning_starts": 8, "batch_size": 8, "buffer_size": 400, "seed": 0, "policy_kwargs": {"net_arch": [8]}}
     defaults |= {"device": "cpu", "gradient_steps": 1}
+    # The tests count updates, and this divides no batch or vector env evenly.
+    defaults |= {"policy_delay": 3} if issubclass(algorithm, AISAC) else {}
     return algorithm(policy, CountingEnv() if env is None else env, **defaults | kwargs)
 
 

@@ -123,9 +123,9 @@ class States(ABC):
     def scores(self, raw_actions: th.Tensor) -> th.Tensor:
         """The gradient of log pi in the policy's outputs. A subclass may get the next three without it."""
 
-    def control_variate(self, raw_actions: th.Tensor) -> tuple[th.Tensor, th.Tensor] | None:
-        """A part of these actions' advantages whose gradient is known, and that gradient in the policy's outputs."""
-        return None
+    def tangent(self, raw_actions: th.Tensor) -> th.Tensor:
+        """The part of these actions' advantages that is linear in them. Its gradient is ``expected_gradient``."""
+        raise NotImplementedError
 
     def score_norms(self, raw_actions: th.Tensor) -> th.Tensor:
         return th.linalg.vector_norm(self.scores(raw_actions), dim=-1)
@@ -138,9 +138,10 @@ class States(ABC):
 
     @th.no_grad()
     def advantages(self, raw_actions: th.Tensor, log_probs: th.Tensor) -> th.Tensor:
-        """The critic's signal for each action: the soft value, less the baseline unless the rule asks for raw Q."""
+        """The critic's signal for each action: the soft value, less the baseline and the tangent if the rule says so."""
         values = self.q_values(raw_actions) - self.ent_coef * self.action_log_prob(raw_actions, log_probs)
-        return values if self.rule.raw_q else values - self.baseline()
+        values = values if self.rule.raw_q else values - self.baseline()
+        return values - self.tangent(raw_actions) if self.rule.tangent else values
 
     @th.no_grad()
     def ideal_ratios(self, raw_actions: th.Tensor, advantages: th.Tensor) -> th.Tensor:

@@ -181,10 +181,8 @@ class GaussianStates(States):
         raw_actions = th.addcmul(self.mean, self.std, z)
         return raw_actions, -self.ent_coef * self.action_log_prob(raw_actions, gaussian_log_prob(z, self.log_std))
 
-    def control_variate(self, raw_actions: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
-        # The Gaussian's own entropy needs no draws: its slope is 1 in each log std.
-        values = (0.5 * self.ent_coef) * ((raw_actions - self.mean) / self.std).square().sum(-1)
-        return values, th.cat([th.zeros_like(self.mean), self.ent_coef * th.ones_like(self.mean)], dim=-1)
+    def tangent(self, raw_actions: th.Tensor) -> th.Tensor:
+        return ((raw_actions - self.mean) * self.slope).sum(-1)
 
     def expected_gradient(self) -> th.Tensor:
         # Section 4: the critic's slope at the mean, with nothing for the standard deviation.
@@ -222,7 +220,7 @@ class BoxActions(InputActions):
         return GaussianStates(*args)
 
     def target_entropy(self, asked: str | float) -> float:
-        return -self.n_critic_inputs / 2 if asked == "auto" else float(asked)
+        return -self.n_critic_inputs / 4 if asked == "auto" else float(asked)
 
     def to_stored(self, raw_actions: np.ndarray) -> np.ndarray:
         return np.tanh(raw_actions).reshape(-1, *self.space.shape)

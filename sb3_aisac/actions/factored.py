@@ -211,8 +211,8 @@ class FactoredStates(States):
     def expected_gradient(self) -> th.Tensor:
         return self.layout.to_flat(discrete.weighted_scores(self.probs, self.probs * self._linear_model[1]))
 
-    def control_variate(self, raw_actions: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
-        return self._sum_over_parts(self._linear_model[1], raw_actions), self.expected_gradient()
+    def tangent(self, raw_actions: th.Tensor) -> th.Tensor:
+        return self._sum_over_parts(self._linear_model[1], raw_actions)
 
     def scores(self, raw_actions: th.Tensor) -> th.Tensor:
         return self.bound(raw_actions) - self.layout.to_flat(self.probs.T)

@@ -1,17 +1,19 @@
 """Actor-Critic with Active Importance Sampling."""
 
 import copy
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 import torch as th
+from gymnasium import spaces
 from sb3_contrib.common.maskable.utils import is_masking_supported
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.policies import BasePolicy
-from stable_baselines3.common.type_aliases import GymEnv, RolloutReturn, Schedule, TrainFrequencyUnit
+from stable_baselines3.common.type_aliases import GymEnv, RolloutReturn, Schedule
 from stable_baselines3.common.utils import configure_logger
 from stable_baselines3.her import HerReplayBuffer
 
@@ -22,13 +24,13 @@ from sb3_aisac.aisac.combinations import check_combinations
 from sb3_aisac.aisac.engine import Engine
 from sb3_aisac.aisac.explorer import Explorer
 from sb3_aisac.aisac.policies import AISACPolicy, CnnPolicy, MlpPolicy, MultiInputPolicy, own_policy
-from sb3_aisac.aisac.schedule import MAX_UPDATES_PER_STEP, WARM_UP, blocks, steps_before_updating
+from sb3_aisac.aisac.schedule import PacedAlgorithm, blocks
 from sb3_aisac.aisac.temperature import SPEED, make_temperature
 from sb3_aisac.aisac.units import SAMPLE_SIZE, Units
 from sb3_aisac.aisac.update import Plan
 from sb3_aisac.behavior.rule import DEFAULT_OBJECTIVE, BehaviorRule
 from sb3_aisac.guards.arguments import check_values
-from sb3_aisac.guards.guarded import GuardedAlgorithm
+from sb3_aisac.networks.averaging import averaging_share
 from sb3_aisac.replay.buffer import MultiStepReplayBuffer
 from sb3_aisac.replay.choosing import import_buffer, make_buffer
 from sb3_aisac.replay.densities import Densities
@@ -37,7 +39,7 @@ from sb3_aisac.replay.sampling import Sampler
 from sb3_aisac.saving.files import File
 
 
-class AISAC(GuardedAlgorithm):
+class AISAC(PacedAlgorithm):
     """
     Actor-Critic with Active Importance Sampling (Molaei et al.), for Box and discrete actions.
 
@@ -55,11 +57,15 @@ class AISAC(GuardedAlgorithm):
     :param defensive_coef: the target's share in the behavior policy. No ratio exceeds its inverse.
         By default 0.1, or 0.75 with Discrete actions.
     :param behavior_objective: ``"parameter"`` or ``"output"``, the space of the paper's dot product, or ``"norm"``
-    :param advantage: what scores a collected action: ``"q"``, ``"baseline"``, ``"td"``, ``"n_step"``, ``"mc"`` or ``"gae"``
+    :param advantage: what scores an action: ``"q"``, ``"baseline"`` or ``"tangent"``. For collected actions alone,
+        also ``"td"``, ``"n_step"``, ``"mc"`` or ``"gae"``. By default ``"tangent"``, or ``"baseline"`` with
+        Discrete actions or ``n_action_samples=0``.
     :param gae_lambda: the lambda of ``advantage="gae"``
     :param state_ratio_decay: from 0, which ignores line 12's state ratio, to 1, the exact product of ratios
     :param critic_data: ``"replay"``, or ``"latest"`` to train only on the latest iteration's data
     :param policy_delay: critic updates per update of the actor and the behavior head
+    :param actor_tau: ``predict`` uses a moving average of the actor's weights, which moves this share of the way at each
+        of its updates. The latest weights act and train.
     :param actor_learning_rate: a rate or schedule in place of ``learning_rate`` for the actor
     :param critic_learning_rate: the same for the critics
     :param behavior_learning_rate: the same for the behavior head
@@ -76,28 +82,19 @@ class AISAC(GuardedAlgorithm):
 
     policy: AISACPolicy
     replay_buffer: ReplayBuffer
-    # Whether gradient_steps is "auto", and the updates that are then waiting for a full block.
-    _is_paced = False
-    _n_owed = 0
-    _n_stored = 0
-    # What learning_starts="auto" last stood for, or None if it is the user's number.
-    _planned_warm_up: int | None = None
     # What a model from an earlier release adds to policy_kwargs, to be built as it was.
     _saved_policy_kwargs: ClassVar[dict[str, Any]] = {}
     _is_left_alone = False
-    _has_logged_data = False
     # The buffer's position after the last collected row.
     _next_row: int | None = None
     # The length of the latest iteration, in buffer rows.
     _latest_rows: int | None = None
-    # The step until which a resumed run only collects.
-    _refill_until = 0
 
     def __init__(
         self,
         policy: str | type[BasePolicy],
         env: GymEnv | str,
-        learning_rate: float | Schedule = 5e-4,
+        learning_rate: float | Schedule = 7e-4,
         buffer_size: int = 1_000_000,
         learning_starts: int | str = "auto",
         batch_size: int = 128,
@@ -128,11 +125,12 @@ class AISAC(GuardedAlgorithm):
         n_action_samples: int = 4,
         defensive_coef: float | None = None,
         behavior_objective: str = DEFAULT_OBJECTIVE,
-        advantage: str = "baseline",
+        advantage: str | None = None,
         gae_lambda: float = 0.95,
         state_ratio_decay: float = 0.0,
         critic_data: str = "replay",
-        policy_delay: int = 3,
+        policy_delay: int = 4,
+        actor_tau: float = 0.005,
         actor_learning_rate: float | Schedule | None = None,
         critic_learning_rate: float | Schedule | None = None,
         behavior_learning_rate: float | Schedule | None = None,
@@ -181,6 +179,7 @@ class AISAC(GuardedAlgorithm):
         self.state_ratio_decay = state_ratio_decay
         self.critic_data = critic_data
         self.policy_delay = policy_delay
+        self.actor_tau = actor_tau
         self.actor_learning_rate = actor_learning_rate
         self.critic_learning_rate = critic_learning_rate
         self.behavior_learning_rate = behavior_learning_rate
@@ -197,11 +196,7 @@ class AISAC(GuardedAlgorithm):
         self.set_random_seed(self.seed)
         self._convert_train_freq()
         self.n_steps = self.n_steps or 1
-        if self.gradient_steps == "auto":
-            self._is_paced = self.train_freq == (1, TrainFrequencyUnit.STEP)
-            self.gradient_steps = -1 if self._is_paced else 1
-        if self.learning_starts == "auto":
-            self._planned_warm_up = self.learning_starts = WARM_UP
+        self._resolve_schedule()
         if self.replay_buffer is None:
             self.replay_buffer = make_buffer(self)
         self._densities = Densities(self.replay_buffer)
@@ -213,12 +208,16 @@ class AISAC(GuardedAlgorithm):
         self.actor, self.critic, self.critic_target = self.policy.actor, self.policy.critic, self.policy.critic_target
         if self.defensive_coef is None:
             self.defensive_coef = self.policy.actions.default_defensive_coef
+        if self.advantage is None:
+            is_sampled = self.n_action_samples and not isinstance(self.action_space, spaces.Discrete)
+            self.advantage = "tangent" if is_sampled else "baseline"
         self.policy.behavior_rule = BehaviorRule.of(
-            self.behavior, self.defensive_coef, self.behavior_objective, self.advantage == "q"
+            self.behavior, self.defensive_coef, self.behavior_objective, self.advantage
         )
         self.target_entropy = self.policy.actions.target_entropy(self.target_entropy)
         self._temperature = make_temperature(self.policy.ent_coef, self.ent_coef, self.lr_schedule(1))
         self.log_ent_coef, self.ent_coef_optimizer = self._temperature.log_value, self._temperature.optimizer
+        self._actor_lead = th.zeros(sum(map(th.numel, self.actor.trained_parameters())), device=self.device)
         # A checkpoint brings these, so that it goes on as the original does.
         if getattr(vars(self).get("_explorer"), "n_envs", None) != self.n_envs:
             self._collector, self._explorer = Collector(self.n_envs), Explorer(self.n_envs)
@@ -246,7 +245,7 @@ class AISAC(GuardedAlgorithm):
         sampler = self._sampler
         if sampler is None or sampler.buffer is not self.replay_buffer or sampler.env is not self._vec_normalize_env:
             self._sampler = Sampler(self.replay_buffer, self._vec_normalize_env, sum(self.policy.actions.sizes))
-        self._engine.follow(self.policy, self._temperature, self.compile)
+        self._engine.follow(self.policy, self._temperature, self._actor_lead, self.compile)
 
     def _setup_learn(self, total_timesteps: int, callback: Any = None, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         self._sampler = None
@@ -266,21 +265,6 @@ class AISAC(GuardedAlgorithm):
     def _require_own_buffer(self) -> None:
         if not isinstance(self.replay_buffer, MultiStepReplayBuffer):
             raise ValueError("Action masks cannot be used with a replay_buffer_class, whose samples would lack them.")
-
-    def _plan_warm_up(self, n_steps: int) -> None:
-        n_rows = self.replay_buffer.size() * self.n_envs
-        is_auto = self._planned_warm_up == self.learning_starts
-        n_wanted = min(WARM_UP if is_auto else self.learning_starts, self.buffer_size)
-        n_wanted = 0 if self._has_logged_data and n_rows else n_wanted
-        # Resumed without its buffer, a trained critic would forget the task while it fitted the first few rows.
-        n_missing = steps_before_updating(min(n_wanted, self._n_stored) if self._n_updates else n_wanted, n_rows, n_steps)
-        until = n_missing and self.num_timesteps + n_missing
-        self._refill_until = until if self._n_updates else 0
-        if is_auto:
-            self._planned_warm_up = self.learning_starts = 0 if self._n_updates else until
-
-    def _own_settings_held_back(self) -> bool:
-        return super()._own_settings_held_back() and (self._planned_warm_up != self.learning_starts or not self.gradient_steps)
 
     def _end_trajectories(self) -> None:
         super()._end_trajectories()
@@ -329,13 +313,7 @@ class AISAC(GuardedAlgorithm):
         rollout = super().collect_rollouts(*args, **kwargs)
         self._latest_rows = rollout.episode_timesteps // self.n_envs
         self._is_between_steps = self._is_left_alone and self.num_timesteps < self._total_timesteps
-        if not (self._is_paced and self.gradient_steps == -1):
-            return rollout
-        # With gradient_steps=-1, SB3 makes as many updates as this says that there were transitions.
-        self._n_owed += min(self.n_envs, MAX_UPDATES_PER_STEP) * (self.num_timesteps > self.learning_starts)
-        n_due = max(self._n_owed - (self._n_updates + self._n_owed) % self.policy_delay, 0)
-        self._n_owed -= n_due
-        return rollout._replace(episode_timesteps=n_due)
+        return self._paced(rollout)
 
     def train(self, gradient_steps: int, batch_size: int = 128) -> None:
         """Lines 7 and 10 to 12, with ``gradient_steps`` steps of the critic."""
@@ -349,8 +327,9 @@ class AISAC(GuardedAlgorithm):
         policy, sampler, stream, end = self.policy, self._sampler, self._stream, self._n_updates + gradient_steps
         noise, rates = partial(stream.normal, self.device), self._update_learning_rates()
         calls = list(blocks(self._n_updates, end, self.policy_delay))
-        rule = AdvantageRule(self.advantage, self.gamma, self.n_steps, self.gae_lambda)
-        parts = iter(self._collector.take(sum(call[1] for call in calls), policy, rule, noise, sampler.env, self.device))
+        rule = AdvantageRule(str(self.advantage), self.gamma, self.n_steps, self.gae_lambda)
+        with self._engine.learner.average.ahead() if self.advantage in MULTI_STEP_ADVANTAGES else nullcontext():
+            parts = iter(self._collector.take(sum(call[1] for call in calls), policy, rule, noise, sampler.env, self.device))
         for n_steps, steps_policies in calls:
             if (start := self._n_updates) >= self._units.due_at:
                 sample = sampler.batch(1, SAMPLE_SIZE, self.gamma, stream, latest=self.replay_buffer.size())
@@ -361,7 +340,9 @@ class AISAC(GuardedAlgorithm):
             n_moves = (start + n_steps) // self.target_update_interval - start // self.target_update_interval
             # While the rewards are silent, there is nothing to trade the entropy for.
             temperature_rate = 0.0 if self._units.critic_is_blank else rates[3]
-            numbers = [*rates[:3], temperature_rate, 1 - (1 - self.tau) ** n_moves, float(self.target_entropy)]
+            # A rate of 0 freezes the actor, so its average must not drift.
+            share = averaging_share(self.actor_tau, start / self.policy_delay) if rates[1] else 0.0
+            numbers = [*rates[:3], temperature_rate, share, 1 - (1 - self.tau) ** n_moves, float(self.target_entropy)]
             plan, collected = Plan(n_steps, steps_policies, self.n_action_samples), next(parts) if steps_policies else None
             self._log.keep(*self._engine.update(plan, batch, collected, numbers, stream, end - start))
             self._n_updates += n_steps
@@ -442,13 +423,7 @@ class AISAC(GuardedAlgorithm):
 
     def _excluded_save_params(self) -> list[str]:
         rebuilt = ["actor", "critic", "critic_target", "_temperature", "_engine", "_densities", "_sampler"]
-        passing = [
-            "_latest_rows",
-            "_refill_until",
-            "_next_row",
-            "_is_left_alone",
-            "_is_between_steps",
-        ]
+        passing = ["_latest_rows", "_refill_until", "_next_row", "_is_left_alone", "_is_between_steps"]
         return [*super()._excluded_save_params(), *rebuilt, *passing]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
@@ -456,5 +431,5 @@ class AISAC(GuardedAlgorithm):
         if self.policy.behavior_head is not None:
             state_dicts.append("policy.behavior_head.optimizer")
         if self.ent_coef_optimizer is None:
-            return state_dicts, []
-        return [*state_dicts, "ent_coef_optimizer"], ["log_ent_coef"]
+            return state_dicts, ["_actor_lead"]
+        return [*state_dicts, "ent_coef_optimizer"], ["_actor_lead", "log_ent_coef"]

@@ -13,6 +13,8 @@ def check_combinations(model: Any) -> None:
     """Raise a ``ValueError`` that names the arguments in conflict."""
     if model.behavior == "isotropic" and not isinstance(model.action_space, spaces.Box):
         raise ValueError("behavior='isotropic' cannot be used with Discrete actions, which have no directions.")
+    if model.advantage == "tangent" and isinstance(model.action_space, spaces.Discrete):
+        raise ValueError("advantage='tangent' cannot be used with Discrete actions, in which the critic has no slope.")
     for noise in ("action_noise", "use_sde"):
         if not getattr(model, noise):
             continue

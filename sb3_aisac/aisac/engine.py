@@ -1,12 +1,11 @@
 """Running the draw and the update, plain or replayed."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch as th
 
-from sb3_aisac.aisac.collector import Collected, draw_actions
+from sb3_aisac.aisac.collector import Collected
 from sb3_aisac.aisac.policies import AISACPolicy
 from sb3_aisac.aisac.temperature import FixedTemperature
 from sb3_aisac.aisac.update import Learner, Plan, Report
@@ -31,7 +30,7 @@ class Engine:
         # A copy of the model has its own tensors, to which nothing here is bound.
         return Engine, (self.device, self.replayer.history)
 
-    def follow(self, policy: AISACPolicy, temperature: FixedTemperature, setting: bool | str) -> None:
+    def follow(self, policy: AISACPolicy, temperature: FixedTemperature, actor_lead: th.Tensor, setting: bool | str) -> None:
         """Bind to the networks, if they are not as they were."""
         self.replayer.setting = setting
         optimizers = [*policy.optimizers().values(), *filter(None, [temperature.optimizer])]
@@ -39,7 +38,10 @@ class Engine:
             if self.watch.has_new_attributes():
                 self.replayer.forget()
             return
-        self.learner: Learner = Learner(policy, temperature)
+        if self.watch:
+            # It belonged to the weights as they were.
+            actor_lead.zero_()
+        self.learner: Learner = Learner(policy, temperature, actor_lead)
         self.watch = Watch(policy, optimizers)
         self.replayer.forget()
         self.replayer.audits = bool(self.watch.custom)
@@ -66,9 +68,7 @@ class Engine:
         # The warm-up is too short to repay a build.
         share = 0 if uniform else max(self.n_expected_draws / self.n_draws, 1) / REPAID_AFTER
         arguments = to_tensors((observations, held), self.device)
-        tensors = self._call(
-            partial(draw_actions, self.learner.policy), uniform, arguments, stream, False, share, self.obstacle
-        )
+        tensors = self._call(self.learner.draw, uniform, arguments, stream, False, share, self.obstacle)
         return [tensor.cpu().numpy() for tensor in tensors]
 
     def update(

@@ -9,11 +9,12 @@ from stable_baselines3.common.utils import get_parameters_by_name
 
 from sb3_aisac.actions.base import Noise
 from sb3_aisac.actions.masks import Masked
-from sb3_aisac.aisac.collector import Collected
+from sb3_aisac.aisac.collector import Collected, draw_actions
 from sb3_aisac.aisac.policies import AISACPolicy
 from sb3_aisac.aisac.temperature import FixedTemperature, LearnedTemperature
 from sb3_aisac.behavior.metrics import WeightedSamples
 from sb3_aisac.behavior.samples import MIN_FIT_DRAWS, BehaviorSamples, behavior_loss, sample_behavior
+from sb3_aisac.networks.averaging import Average
 from sb3_aisac.networks.layers import bfloat16_products
 from sb3_aisac.networks.nests import map_nest
 from sb3_aisac.networks.optimizers import Descent, pack
@@ -38,6 +39,7 @@ class Rates(NamedTuple):
     actor: th.Tensor
     head: th.Tensor
     temperature: th.Tensor
+    average: th.Tensor
     target: th.Tensor
     target_entropy: th.Tensor
 
@@ -51,25 +53,20 @@ def actor_gradient(
     :return: that gradient in the actor's outputs, and the same mean with log pi in place of its gradient
     """
     states, draws, advantages = samples
-    known = states.control_variate(draws.raw_actions) if n_action_samples else None
     # An exact sum over actions counts for as much as n_action_samples draws would.
-    terms = (
-        n_action_samples
-        * states.target_shares(draws, n_action_samples or None)
-        * (advantages - known[0] if known else advantages)
-    )
-    n_samples: th.Tensor | int = terms.shape[1] * n_action_samples
-    n_replayed = terms.shape[1] - (len(collected.weights) if collected else 0)
+    weights = n_action_samples * states.target_shares(draws, n_action_samples or None)
+    terms, counts = weights * advantages, th.full_like(weights[0], n_action_samples)
+    n_samples: th.Tensor | int = len(counts) * n_action_samples
     if collected is not None:
         last = slice(-len(collected.weights), None)
         own = advantages[0, last] if collected.advantages is None else collected.advantages
         terms[:, last] = 0
-        terms[0, last] = collected.weights * draws.ratios[0, last] * own
+        terms[0, last], counts[last] = collected.weights * draws.ratios[0, last] * own, collected.weights
         n_samples = n_samples - len(collected.weights) * n_action_samples + collected.count
     terms = terms / n_samples
     gradient = states.weighted_scores(draws.raw_actions, terms)
-    if known:
-        gradient[:n_replayed] += known[1][:n_replayed] * (n_action_samples / n_samples)
+    if states.rule.tangent:
+        gradient += states.expected_gradient() * (counts / n_samples).unsqueeze(-1)
     return gradient, (terms * draws.log_probs).sum()
 
 
@@ -81,6 +78,12 @@ def entropy(samples: BehaviorSamples, n_states: int) -> th.Tensor:
     return -(shares * log_probs).sum() / shares.sum()
 
 
+def behavior_entropy(samples: BehaviorSamples, n_states: int) -> th.Tensor:
+    """The same for the behavior policy, if the samples are draws from it."""
+    states, draws, _ = samples
+    return -states.action_log_prob(draws.raw_actions, draws.behavior_log_probs)[:, :n_states].mean()
+
+
 def _append(rows: th.Tensor, more: th.Tensor) -> th.Tensor:
     # A buffer gives a Discrete observation one more axis than an env does.
     return th.cat([rows, more.reshape(-1, *rows.shape[1:])])
@@ -89,10 +92,12 @@ def _append(rows: th.Tensor, more: th.Tensor) -> th.Tensor:
 class Learner:
     """The networks and their optimisers as they are now. It must be made anew when a tensor of theirs is replaced."""
 
-    def __init__(self, policy: AISACPolicy, temperature: FixedTemperature) -> None:
+    def __init__(self, policy: AISACPolicy, temperature: FixedTemperature, actor_lead: th.Tensor) -> None:
         self.policy, self.temperature = policy, temperature
         optimizers = policy.optimizers() | ({"temperature": temperature.optimizer} if temperature.optimizer else {})
         self.descents = {name: Descent(optimizer) for name, optimizer in optimizers.items()}
+        actor = self.descents["actor"]
+        self.average = Average([part.weights for part in actor.parts] or actor.parameters, actor_lead)
         follower: dict[th.Tensor, th.Tensor] = dict(
             zip(policy.critic.parameters(), policy.critic_target.parameters(), strict=True)
         )
@@ -104,25 +109,38 @@ class Learner:
         statistics = (get_parameters_by_name(critic, ["running_"]) for critic in (policy.critic_target, policy.critic))
         self.statistics_pairs = list(zip(*statistics, strict=True))
 
+    def draw(self, uniform: bool, noise: Noise, observations: PyTorchObs, held: th.Tensor | None) -> tuple[th.Tensor, ...]:
+        """Line 8. The stepped weights act, since their jitter explores."""
+        with self.average.ahead():
+            return draw_actions(self.policy, uniform, noise, observations, held)
+
     def update(self, plan: Plan, noise: Noise, batch: Batch, collected: Collected | None, numbers: th.Tensor) -> Report:
         """One or more steps of the critic, perhaps one of each policy and the temperature, and the target critic's."""
-        policy, critic, rates = self.policy, self.policy.critic, Rates(*numbers.unbind())
+        rates = Rates(*numbers.unbind())
+        with self.average.ahead(rates.average if plan.steps_policies else None):
+            scalars, observations = self.step_critic(plan.n_critic_steps, noise, batch, rates.critic)
+            more, samples = (
+                self.step_policies(plan, noise, observations, collected, rates) if plan.steps_policies else ({}, None)
+            )
+        self.move_target(rates.target)
+        return scalars | more, samples
+
+    def step_critic(
+        self, n_steps: int, noise: Noise, batch: Batch, rate: th.Tensor
+    ) -> tuple[dict[str, th.Tensor], PyTorchObs]:
+        """Lines 10 and 11. It returns the values to log, and the last step's states."""
+        policy, critic = self.policy, self.policy.critic
         with bfloat16_products():
             # Neither the actor nor the target moves between these steps, so one pass gives all their targets.
             with th.no_grad():
                 next_states = policy.states(batch.next_observations, bootstrap=True)
                 targets = policy.critic_target.td_target(next_states, batch, noise)
-            size = len(targets) // plan.n_critic_steps
+            size = len(targets) // n_steps
             for start in range(0, len(targets), size):
                 rows = map_nest(itemgetter(slice(start, start + size)), (batch.observations, batch.actions, targets))
                 loss = critic.loss(*rows)
-                self.descents["critic"].descend(loss, rates.critic)
-        scalars = {"critic_loss": loss.detach(), "ent_coef": policy.ent_coef.clone()}
-        # Every other row, because HER puts all its real rows first.
-        replayed = map_nest(itemgetter(slice(None, None, 2)), rows[0])
-        more, samples = self.step_policies(plan, noise, replayed, collected, rates) if plan.steps_policies else ({}, None)
-        self.move_target(rates.target)
-        return scalars | more, samples
+                self.descents["critic"].descend(loss, rate)
+        return {"critic_loss": loss.detach(), "ent_coef": policy.ent_coef.clone()}, rows[0]
 
     @th.no_grad()
     def move_target(self, share: th.Tensor) -> None:
@@ -132,10 +150,12 @@ class Learner:
             target.copy_(statistic)
 
     def step_policies(
-        self, plan: Plan, noise: Noise, replayed: PyTorchObs, collected: Collected | None, rates: Rates
+        self, plan: Plan, noise: Noise, batch_states: PyTorchObs, collected: Collected | None, rates: Rates
     ) -> Report:
         """Lines 7 and 12, from one pass of the actor and the critic over the replayed states and the collected ones."""
         policy, temperature = self.policy, self.temperature
+        # Every other row, because HER puts all its real rows first.
+        replayed = map_nest(itemgetter(slice(None, None, 2)), batch_states)
         observations = map_nest(_append, replayed, collected.observations) if collected else replayed
         # The actor's pass stays in float32, since the stored densities of b were computed so.
         states = policy.states(observations)
@@ -144,6 +164,7 @@ class Learner:
             samples = sample_behavior(states, max(plan.n_action_samples, MIN_FIT_DRAWS), noise, collected and collected.draws)
         scalars = {"entropy": entropy(samples, n_replayed)}
         if (head_loss := behavior_loss(samples)) is not None:
+            scalars["behavior_entropy"] = behavior_entropy(samples, n_replayed)
             self.descents["head"].descend(head_loss, rates.head)
             scalars["behavior_loss"] = head_loss.detach()
         if plan.n_action_samples or collected:
@@ -157,7 +178,10 @@ class Learner:
                 if isinstance(replayed, Masked):
                     # The same share of what the legal actions allow.
                     wanted = wanted * states.most_entropy()[:n_replayed].mean() / max(policy.actions.most_entropy, 1e-9)
-                excess = (scalars["entropy"] - wanted).reshape(1)
+                # The target applies to the wider policy, so that a head does not make the agent more random than was asked.
+                # That is b, unless it is so wide that tanh piles it up at the bounds, which a higher coefficient would worsen.
+                reached = scalars["entropy"].maximum(scalars.get("behavior_entropy", scalars["entropy"]))
+                excess = (reached - wanted).reshape(1)
                 scalars["ent_coef_loss"] = temperature.log_value.detach() * excess
                 self.descents["temperature"].step([excess], rates.temperature)
                 temperature.publish()

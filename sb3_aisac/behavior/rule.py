@@ -11,7 +11,15 @@ class BehaviorRule(NamedTuple):
     objective: str = DEFAULT_OBJECTIVE
     raw_q: bool = False
     isotropic: bool = False
+    tangent: bool = False
 
     @classmethod
-    def of(cls, behavior: str, defensive_coef: float, objective: str, raw_q: bool = False) -> "BehaviorRule":
-        return cls(behavior != "target", float(defensive_coef), objective, raw_q, behavior == "isotropic")
+    def of(cls, behavior: str, defensive_coef: float, objective: str, advantage: str = "baseline") -> "BehaviorRule":
+        return cls(
+            behavior != "target",
+            float(defensive_coef),
+            objective,
+            advantage == "q",
+            behavior == "isotropic",
+            advantage == "tangent",
+        )

@@ -11,6 +11,7 @@ from sb3_aisac.actions.box import GaussianStates
 from sb3_aisac.actions.discrete import CategoricalStates
 from sb3_aisac.active.base import ActiveAlgorithm
 from sb3_aisac.aisac.aisac import AISAC
+from sb3_aisac.behavior.rule import BehaviorRule
 from sb3_aisac.behavior.samples import BehaviorSamples, sample_behavior
 from sb3_aisac.diagnostics.inspection import behavior_owner, inspecting
 from sb3_aisac.guards.arguments import check_values, integer
@@ -107,10 +108,11 @@ def gradient_variance(
             raise ValueError("observations must be a batch of at least 2, to give an error bar.")
         gram = _gram_matrices(states)
 
-        rule, passive_states = states.rule, copy.copy(states)
-        passive_states.rule = rule._replace(active=False, raw_q=False)
+        rule, passive_states, raw_states = states.rule, copy.copy(states), copy.copy(states)
+        passive_states.rule, raw_states.rule = rule._replace(active=False, raw_q=False), BehaviorRule(raw_q=True)
         on_policy = sample_behavior(passive_states, n_draws, noise)
-        raw_q = _score_function_variance(on_policy._replace(advantages=on_policy.advantages + states.baseline()), gram)
+        values = raw_states.advantages(on_policy.draws.raw_actions, on_policy.draws.log_probs)
+        raw_q = _score_function_variance(on_policy._replace(advantages=values), gram)
         baseline = _score_function_variance(on_policy, gram)
         # A model that trains on raw Q samples actively for raw Q, so that is its on-policy counterpart.
         active = passive = raw_q if rule.raw_q else baseline

@@ -36,7 +36,7 @@ SPACES = {
         "tau": Range(0.01, 0.3),
         "actor_learning_rate": Range(1e-4, 5e-3),
         "n_action_samples": Range(2, 8),
-        "policy_delay": Range(1, 4),
+        "policy_delay": Range(1, 5),
         "n_steps": Range(1, 5),
     },
     "active_sac": _SHARED,

@@ -17,7 +17,12 @@ def test_each_stored_density_belongs_to_its_own_row(n_envs, buffer_size, behavio
     env = counting_envs(n_envs, action_space=spaces.Discrete(3, start=-1) if discrete else None)
     model = small(env, buffer_size=buffer_size, behavior=behavior, learning_starts=6, learning_rate=0.03)
     policies = []
-    model.learn(14 * n_envs, OnStep(lambda model: policies.append(copy.deepcopy(model.policy))))
+
+    def keep_the_acting_policy(model):
+        with model._engine.learner.average.ahead():
+            policies.append(copy.deepcopy(model.policy))
+
+    model.learn(14 * n_envs, OnStep(keep_the_acting_policy))
     buffer = model.replay_buffer
     for step in range(14 - buffer.size(), 14):
         row, policy = step % buffer.buffer_size, policies[step]

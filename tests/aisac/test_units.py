@@ -68,7 +68,7 @@ OBSERVATIONS = {
 @pytest.mark.parametrize("case", OBSERVATIONS)
 def test_observations_in_any_units(case):
     env = Aiming(**OBSERVATIONS[case])
-    assert_aims(trained(env, 1800 if case == "constant at first" else 1200), env)
+    assert_aims(trained(env, 2400 if case in ("with spikes", "constant at first") else 1200), env)
 
 
 REWARDS = {

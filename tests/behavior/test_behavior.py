@@ -6,7 +6,7 @@ import torch as th
 from gymnasium import spaces
 from scipy import integrate, stats
 
-from sb3_aisac.aisac.update import actor_gradient, entropy
+from sb3_aisac.aisac.update import actor_gradient, behavior_entropy, entropy
 from sb3_aisac.behavior.head import BehaviorHead
 from sb3_aisac.behavior.metrics import WeightedSamples, behavior_metrics
 from sb3_aisac.behavior.rule import BehaviorRule
@@ -34,8 +34,9 @@ def quadratic_q(u):
 
 @pytest.mark.parametrize("source", ["replayed", "collected"])
 @pytest.mark.parametrize("active", [True, False])
-def test_the_gradient_is_unbiased_for_a_quadratic_q(source, active):
-    parameters, rule, head = outputs(), BehaviorRule(active), head_with(0.5, 1.8, [1.3, 1.1])
+@pytest.mark.parametrize("tangent", [True, False])
+def test_the_gradient_is_unbiased_for_a_quadratic_q(source, active, tangent):
+    parameters, rule, head = outputs(), BehaviorRule(active, tangent=tangent), head_with(0.5, 1.8, [1.3, 1.1])
     states, collected = gaussian_states(parameters.expand(100_000, -1), quadratic_q, 0.0, rule, head), None
     if source == "collected":
         # Another, older policy drew these, and only its stored density can correct for that.
@@ -45,6 +46,22 @@ def test_the_gradient_is_unbiased_for_a_quadratic_q(source, active):
     gradient = actor_gradient(samples, collected, 0 if collected else 4)[0].sum(0)
     # E[Q] = 50 + slope . mean - |mean|^2 - |std|^2
     th.testing.assert_close(gradient, th.cat([SLOPE - 2 * MEAN, -2 * STD**2]), atol=0.03, rtol=0)
+
+
+def test_the_tangent_gives_a_linear_qs_gradient_exactly_with_each_state_at_its_weight():
+    states = gaussian_states(outputs().expand(3, -1), lambda u: (SLOPE * u).sum(-1), rule=BehaviorRule(False, tangent=True))
+    collected = collected_actions(th.randn(1, 2), th.zeros(1), state_ratio=0.5)
+    gradient = actor_gradient(sample_behavior(states, 4, th.randn, collected.draws), collected, 4)[0]
+    th.testing.assert_close(gradient, th.outer(th.tensor([4, 4, 0.5]) / 9, th.cat([SLOPE, th.zeros(2)])))
+
+
+def test_a_policy_at_the_soft_optimum_gets_no_noise():
+    # Q = log pi of the bounded action, up to a constant, so every draw has the same soft value.
+    def q_function(u):
+        return (-0.5 * ((u - MEAN) / STD) ** 2 + 2 * u.cosh().log()).sum(-1)
+
+    states = gaussian_states(outputs().expand(50, -1), q_function, 1.0, BehaviorRule(False, tangent=True))
+    assert actor_gradient(sample_behavior(states, 4, th.randn), None, 4)[0].abs().max() < 1e-5
 
 
 def test_the_entropy_and_its_gradient_match_quadrature():
@@ -59,6 +76,29 @@ def test_the_entropy_and_its_gradient_match_quadrature():
     assert entropy(samples, 100_000).item() == pytest.approx(exact.item(), abs=0.01)
     estimate = actor_gradient(samples, None, 4)[0].sum(0)
     th.testing.assert_close(estimate, th.autograd.grad(exact, parameters)[0], atol=0.02, rtol=0)
+
+
+def test_the_behavior_entropy_matches_quadrature():
+    states = gaussian_states(th.tensor([0.0, -1.0]).expand(50_000, -1), lambda u: u.sum(-1), head=head_with(0, 2, [1]))
+
+    def integrand(u):
+        density = 0.1 * stats.norm.pdf(u, 0, math.exp(-1)) + 0.9 * stats.norm.pdf(u, 0, 2 * math.exp(-1))
+        return -density * (math.log(density) + 2 * math.log(math.cosh(u)))
+
+    estimate = behavior_entropy(sample_behavior(states, 4, th.randn), 50_000)
+    assert estimate.item() == pytest.approx(integrate.quad(integrand, -8, 8)[0], abs=0.005)
+
+
+@pytest.mark.parametrize(("std", "stretch", "falls"), [(0.15, 1, False), (0.15, 3, True), (0.9, 4.4, True)])
+def test_the_temperature_follows_whichever_policy_has_more_entropy(std, stretch, falls):
+    # The entropies of pi and b are -0.5 and -0.5, then -0.5 and 0.4, then 0.7 and -1.6.
+    env = CountingEnv(action_space=spaces.Box(-1, 1, (1,)))
+    model = small(env, ent_coef="auto_1", target_entropy=0, batch_size=256, actor_learning_rate=0, behavior_learning_rate=0)
+    for layer, value in ((model.actor.mu, 0), (model.actor.log_std, math.log(std))):
+        layer.weight.data.zero_()
+        layer.bias.data.fill_(value)
+    model.policy.behavior_head.bias.data = head_with(0, stretch, [1]).bias.data
+    assert (model.learn(20).ent_coef_tensor < 1) == falls
 
 
 def fit(states, rule, n_draws):
@@ -99,13 +139,15 @@ def test_an_isotropic_model_learns_one_width_and_no_direction(algorithm):
     assert head.log_scale[0, 0] == head.log_scale[0, 1] != 0
 
 
-def test_the_norm_rule_finds_its_own_optimum():
-    states = gaussian_states(th.zeros(8, 2), lambda u: u.sum(-1))
+@pytest.mark.parametrize("tangent", [False, True])
+def test_the_norm_rule_finds_its_own_optimum(tangent):
+    # The tangent leaves the square alone to be sampled.
+    states = gaussian_states(th.zeros(8, 2), lambda u: (u - tangent * u**2).sum(-1))
 
     def moment(power):
-        return integrate.quad(lambda z: z**power * stats.norm.pdf(z) * math.hypot(z, z * z - 1) * z, 0, 12)[0]
+        return integrate.quad(lambda z: z**power * stats.norm.pdf(z) * math.hypot(z, z * z - 1) * z ** (1 + tangent), 0, 12)[0]
 
-    variance = fit(states, BehaviorRule(objective="norm"), 256).sample((20_000,)).var().item()
+    variance = fit(states, BehaviorRule(objective="norm", tangent=tangent), 256).sample((20_000,)).var().item()
     assert variance == pytest.approx(moment(2) / moment(0), rel=0.04)
 
 

@@ -15,6 +15,7 @@ def linear_model():
     model = small(
         env,
         ent_coef=0,
+        advantage="baseline",
         defensive_coef=0,
         behavior_objective="output",
         policy_kwargs={"net_arch": [], "n_bins": 0, "normalize_observations": False},
@@ -40,6 +41,12 @@ def test_the_variances_of_a_linear_q_match_their_closed_forms(linear_model):
     ):
         assert abs(estimate.mean - expected) < 4 * estimate.standard_error < 0.04 * expected
     assert result.reparameterized.mean == pytest.approx(4 * 0.001**2, rel=0.02)
+
+
+def test_the_tangent_leaves_a_linear_q_no_variance_and_raw_q_all_of_it(linear_model):
+    linear_model.policy.behavior_rule = linear_model.policy.behavior_rule._replace(tangent=True)
+    result = gradient_variance(linear_model, np.ones((200, 3)), n_draws=2000)
+    assert max(result.baseline.mean, result.active.mean) < 1e-6 and result.raw_q.mean == pytest.approx(4 * 27, rel=0.02)
 
 
 def test_the_lessons_bandit_is_measured_exactly():
