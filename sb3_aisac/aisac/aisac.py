@@ -208,12 +208,9 @@ class AISAC(PacedAlgorithm):
         self.actor, self.critic, self.critic_target = self.policy.actor, self.policy.critic, self.policy.critic_target
         if self.defensive_coef is None:
             self.defensive_coef = self.policy.actions.default_defensive_coef
-        if self.advantage is None:
-            is_sampled = self.n_action_samples and not isinstance(self.action_space, spaces.Discrete)
-            self.advantage = "tangent" if is_sampled else "baseline"
-        self.policy.behavior_rule = BehaviorRule.of(
-            self.behavior, self.defensive_coef, self.behavior_objective, self.advantage
-        )
+        is_sampled = self.n_action_samples and not isinstance(self.action_space, spaces.Discrete)
+        advantage = self.advantage or ("tangent" if is_sampled else "baseline")
+        self.policy.behavior_rule = BehaviorRule.of(self.behavior, self.defensive_coef, self.behavior_objective, advantage)
         self.target_entropy = self.policy.actions.target_entropy(self.target_entropy)
         self._temperature = make_temperature(self.policy.ent_coef, self.ent_coef, self.lr_schedule(1))
         self.log_ent_coef, self.ent_coef_optimizer = self._temperature.log_value, self._temperature.optimizer
@@ -327,7 +324,7 @@ class AISAC(PacedAlgorithm):
         policy, sampler, stream, end = self.policy, self._sampler, self._stream, self._n_updates + gradient_steps
         noise, rates = partial(stream.normal, self.device), self._update_learning_rates()
         calls = list(blocks(self._n_updates, end, self.policy_delay))
-        rule = AdvantageRule(str(self.advantage), self.gamma, self.n_steps, self.gae_lambda)
+        rule = AdvantageRule(self.advantage, self.gamma, self.n_steps, self.gae_lambda)
         with self._engine.learner.average.ahead() if self.advantage in MULTI_STEP_ADVANTAGES else nullcontext():
             parts = iter(self._collector.take(sum(call[1] for call in calls), policy, rule, noise, sampler.env, self.device))
         for n_steps, steps_policies in calls:

@@ -84,7 +84,7 @@ class Collected(NamedTuple):
 class AdvantageRule(NamedTuple):
     """The algorithm's arguments that say how collected actions are scored."""
 
-    name: str
+    name: str | None
     gamma: float
     n_steps: int
     gae_lambda: float
@@ -158,5 +158,5 @@ def _advantages(
     errors, ratios, continues = (field.view(n_steps, -1) for field in (errors, steps.draws.ratios, steps.continues))
     if rule.name == "n_step":
         return n_step_advantages(errors, ratios, continues, rule.gamma, rule.n_steps).flatten().cpu().numpy()
-    gae_lambda = {"td": 0.0, "mc": 1.0, "gae": rule.gae_lambda}[rule.name]
+    gae_lambda = rule.gae_lambda if rule.name == "gae" else float(rule.name == "mc")
     return generalized_advantages(errors, ratios, continues, rule.gamma, gae_lambda).flatten().cpu().numpy()

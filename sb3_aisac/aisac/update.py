@@ -61,7 +61,9 @@ def actor_gradient(
         last = slice(-len(collected.weights), None)
         own = advantages[0, last] if collected.advantages is None else collected.advantages
         terms[:, last] = 0
-        terms[0, last], counts[last] = collected.weights * draws.ratios[0, last] * own, collected.weights
+        terms[0, last] = collected.weights * draws.ratios[0, last] * own
+        # A multi-step advantage still has its tangent in it.
+        counts[last] = collected.weights if collected.advantages is None else 0
         n_samples = n_samples - len(collected.weights) * n_action_samples + collected.count
     terms = terms / n_samples
     gradient = states.weighted_scores(draws.raw_actions, terms)

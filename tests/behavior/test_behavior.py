@@ -6,6 +6,7 @@ import torch as th
 from gymnasium import spaces
 from scipy import integrate, stats
 
+from sb3_aisac import AISAC
 from sb3_aisac.aisac.update import actor_gradient, behavior_entropy, entropy
 from sb3_aisac.behavior.head import BehaviorHead
 from sb3_aisac.behavior.metrics import WeightedSamples, behavior_metrics
@@ -53,6 +54,18 @@ def test_the_tangent_gives_a_linear_qs_gradient_exactly_with_each_state_at_its_w
     collected = collected_actions(th.randn(1, 2), th.zeros(1), state_ratio=0.5)
     gradient = actor_gradient(sample_behavior(states, 4, th.randn, collected.draws), collected, 4)[0]
     th.testing.assert_close(gradient, th.outer(th.tensor([4, 4, 0.5]) / 9, th.cat([SLOPE, th.zeros(2)])))
+
+
+def test_a_multi_step_advantage_gets_no_tangent_added():
+    states = gaussian_states(outputs()[None], quadratic_q, rule=BehaviorRule(False, tangent=True))
+    collected = collected_actions(th.randn(1, 2), th.zeros(1))._replace(advantages=th.zeros(1))
+    assert not actor_gradient(sample_behavior(states, 4, th.randn, collected.draws), collected, 4)[0].any()
+
+
+def test_algorithm_1_has_no_tangent_whether_it_is_built_or_loaded():
+    small().save("model")
+    models = small(), small(n_action_samples=0), AISAC.load("model", n_action_samples=0)
+    assert [model.policy.behavior_rule.tangent for model in models] == [True, False, False]
 
 
 def test_a_policy_at_the_soft_optimum_gets_no_noise():
