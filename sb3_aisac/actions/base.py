@@ -161,7 +161,10 @@ class Actions(ABC):
 
     actor_class: ClassVar[type[BaseActor]]
     default_defensive_coef: ClassVar[float]
+    default_acting_share: ClassVar[float] = 1.0
     default_n_bins: ClassVar[int]
+    # Whether the critic has a gradient in the action.
+    has_slope: ClassVar[bool] = False
     # Whether the behavior policy is a fitted head. Otherwise it is a closed form.
     has_head: ClassVar[bool]
     # What the action adds to the critic's inputs, and the Q-values that the critic gives for them.

@@ -110,7 +110,10 @@ class GaussianStates(States):
     def draw_held(self, matrices: th.Tensor) -> th.Tensor:
         """Raw actions from gSDE's noise, one matrix per state, which the head reshapes as it would fresh noise."""
         z = (self.latent.unsqueeze(1) @ matrices)[:, 0] / self.std
-        return th.addcmul(self.mean, self.std, self._mixture().head.from_noise(z) if self.rule.active else z)
+        if self.rule.active:
+            # A coin for each step would break the hold, so the noise goes the head's share of the way.
+            z = self._mixture().head.from_noise(z).lerp(z, self.rule.defensive_coef)
+        return th.addcmul(self.mean, self.std, z)
 
     def draw_uniformly(self, noise: Noise) -> Draws:
         # tanh(logit(p) / 2) = 2p - 1
@@ -194,6 +197,7 @@ class InputActions(Actions):
 
     default_n_bins = 32
     n_critic_outputs = 1
+    has_slope = True
 
     def encode(self, stored: th.Tensor) -> th.Tensor:
         return stored.float()
@@ -210,6 +214,8 @@ class InputActions(Actions):
 class BoxActions(InputActions):
     actor_class = GaussianActor
     default_defensive_coef = 0.1
+    # The head favours the actions whose value falls most, and in the env those end episodes.
+    default_acting_share = 0.25
     has_head = True
 
     def __init__(self, space: spaces.Box) -> None:

@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch as th
-from gymnasium import spaces
 from sb3_contrib.common.maskable.utils import is_masking_supported
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
@@ -56,6 +55,8 @@ class AISAC(PacedAlgorithm):
     :param n_action_samples: new draws at each replayed state in the actor's loss. Algorithm 1 has 0.
     :param defensive_coef: the target's share in the behavior policy. No ratio exceeds its inverse.
         By default 0.1, or 0.75 with Discrete actions.
+    :param acting_share: the share of the env's actions that the behavior policy draws. The target draws the rest.
+        By default 0.25 with Box actions, and 1 with discrete actions or ``n_action_samples=0``.
     :param behavior_objective: ``"parameter"`` or ``"output"``, the space of the paper's dot product, or ``"norm"``
     :param advantage: what scores an action: ``"q"``, ``"baseline"`` or ``"tangent"``. For collected actions alone,
         also ``"td"``, ``"n_step"``, ``"mc"`` or ``"gae"``. By default ``"tangent"``, or ``"baseline"`` with
@@ -124,6 +125,7 @@ class AISAC(PacedAlgorithm):
         behavior: str = "active",
         n_action_samples: int = 4,
         defensive_coef: float | None = None,
+        acting_share: float | None = None,
         behavior_objective: str = DEFAULT_OBJECTIVE,
         advantage: str | None = None,
         gae_lambda: float = 0.95,
@@ -173,6 +175,7 @@ class AISAC(PacedAlgorithm):
         self.behavior = behavior
         self.n_action_samples = n_action_samples
         self.defensive_coef = defensive_coef
+        self.acting_share = acting_share
         self.behavior_objective = behavior_objective
         self.advantage = advantage
         self.gae_lambda = gae_lambda
@@ -208,9 +211,7 @@ class AISAC(PacedAlgorithm):
         self.actor, self.critic, self.critic_target = self.policy.actor, self.policy.critic, self.policy.critic_target
         if self.defensive_coef is None:
             self.defensive_coef = self.policy.actions.default_defensive_coef
-        is_sampled = self.n_action_samples and not isinstance(self.action_space, spaces.Discrete)
-        advantage = self.advantage or ("tangent" if is_sampled else "baseline")
-        self.policy.behavior_rule = BehaviorRule.of(self.behavior, self.defensive_coef, self.behavior_objective, advantage)
+        self.policy.behavior_rule = self._behavior_rule(self.defensive_coef)
         self.target_entropy = self.policy.actions.target_entropy(self.target_entropy)
         self._temperature = make_temperature(self.policy.ent_coef, self.ent_coef, self.lr_schedule(1))
         self.log_ent_coef, self.ent_coef_optimizer = self._temperature.log_value, self._temperature.optimizer
@@ -220,6 +221,14 @@ class AISAC(PacedAlgorithm):
             self._collector, self._explorer = Collector(self.n_envs), Explorer(self.n_envs)
         self._units: Units = vars(self).get("_units") or Units()
         self._engine = Engine(self.device, vars(self).setdefault("_call_history", {}))
+
+    def _behavior_rule(self, defensive_coef: float) -> BehaviorRule:
+        kind, replays = self.policy.actions, self.n_action_samples > 0
+        advantage = self.advantage or ("tangent" if replays and kind.has_slope else "baseline")
+        # Without replayed draws, only the env's actions can quieten the gradient.
+        default_share = kind.default_acting_share if replays else 1.0
+        share = default_share if self.acting_share is None else self.acting_share
+        return BehaviorRule.of(self.behavior, defensive_coef, self.behavior_objective, advantage, share)
 
     @property
     def ent_coef_tensor(self) -> th.Tensor:

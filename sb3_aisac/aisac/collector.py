@@ -31,7 +31,7 @@ def draw_actions(
 
     :param held: gSDE's standard normal matrices. Those two are then not known.
     """
-    states: Any = policy.states(observations)
+    states: Any = policy.states(observations, acting=True)
     if held is not None:
         return (states.draw_held(held * policy.actor.get_std()),)  # type: ignore[operator]
     return tuple(field[0] for field in (states.draw_uniformly(noise) if uniform else states.draw(noise))[:3])

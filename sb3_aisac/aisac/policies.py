@@ -187,11 +187,12 @@ class AISACPolicy(SafePolicy):
         own = {name: getattr(self, name) for name in names}
         return super()._get_constructor_parameters() | own | {"lr_schedule": self._dummy_schedule}
 
-    def states(self, observations: PyTorchObs, bootstrap: bool = False) -> States:
+    def states(self, observations: PyTorchObs, bootstrap: bool = False, acting: bool = False) -> States:
         """
-        The target policy and the mean of the critics, at these observations.
+        The two policies and the combined critics, at these observations.
 
         :param bootstrap: use the least of the target critics instead, as a TD target does
+        :param acting: use the behavior policy as the env gets it, and not as the replayed draws do
         """
         actor = self.actor
         outputs, latent = actor.outputs(actor.features(observations))
@@ -200,9 +201,8 @@ class AISACPolicy(SafePolicy):
         )
         kernel = jacobian_kernel(actor, actor.outputs, observations)
         outputs = actor.masked(outputs, unmask(observations)[1])
-        return self.actions.states(
-            actor, outputs, latent, kernel, critic, self.ent_coef, self.behavior_rule, self.behavior_head
-        )
+        rule = self.behavior_rule.acting() if acting else self.behavior_rule
+        return self.actions.states(actor, outputs, latent, kernel, critic, self.ent_coef, rule, self.behavior_head)
 
     def predict(
         self,
@@ -224,8 +224,8 @@ class AISACPolicy(SafePolicy):
         return self.states(obs).target()
 
     def get_behavior_distribution(self, obs: PyTorchObs) -> Distribution:
-        """What the collector draws raw actions from, defensive mixture included."""
-        return self.states(obs).behavior()
+        """What the collector draws raw actions from, with the target's whole share mixed in."""
+        return self.states(obs, acting=True).behavior()
 
     def forward(self, obs: PyTorchObs, deterministic: bool = False) -> th.Tensor:
         return self.actor(obs, deterministic)

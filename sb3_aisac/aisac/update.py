@@ -80,12 +80,6 @@ def entropy(samples: BehaviorSamples, n_states: int) -> th.Tensor:
     return -(shares * log_probs).sum() / shares.sum()
 
 
-def behavior_entropy(samples: BehaviorSamples, n_states: int) -> th.Tensor:
-    """The same for the behavior policy, if the samples are draws from it."""
-    states, draws, _ = samples
-    return -states.action_log_prob(draws.raw_actions, draws.behavior_log_probs)[:, :n_states].mean()
-
-
 def _append(rows: th.Tensor, more: th.Tensor) -> th.Tensor:
     # A buffer gives a Discrete observation one more axis than an env does.
     return th.cat([rows, more.reshape(-1, *rows.shape[1:])])
@@ -166,7 +160,6 @@ class Learner:
             samples = sample_behavior(states, max(plan.n_action_samples, MIN_FIT_DRAWS), noise, collected and collected.draws)
         scalars = {"entropy": entropy(samples, n_replayed)}
         if (head_loss := behavior_loss(samples)) is not None:
-            scalars["behavior_entropy"] = behavior_entropy(samples, n_replayed)
             self.descents["head"].descend(head_loss, rates.head)
             scalars["behavior_loss"] = head_loss.detach()
         if plan.n_action_samples or collected:
@@ -180,10 +173,7 @@ class Learner:
                 if isinstance(replayed, Masked):
                     # The same share of what the legal actions allow.
                     wanted = wanted * states.most_entropy()[:n_replayed].mean() / max(policy.actions.most_entropy, 1e-9)
-                # The target applies to the wider policy, so that a head does not make the agent more random than was asked.
-                # That is b, unless it is so wide that tanh piles it up at the bounds, which a higher coefficient would worsen.
-                reached = scalars["entropy"].maximum(scalars.get("behavior_entropy", scalars["entropy"]))
-                excess = (reached - wanted).reshape(1)
+                excess = (scalars["entropy"] - wanted).reshape(1)
                 scalars["ent_coef_loss"] = temperature.log_value.detach() * excess
                 self.descents["temperature"].step([excess], rates.temperature)
                 temperature.publish()

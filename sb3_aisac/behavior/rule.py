@@ -12,9 +12,12 @@ class BehaviorRule(NamedTuple):
     raw_q: bool = False
     isotropic: bool = False
     tangent: bool = False
+    acting_share: float = 1.0
 
     @classmethod
-    def of(cls, behavior: str, defensive_coef: float, objective: str, advantage: str = "baseline") -> "BehaviorRule":
+    def of(
+        cls, behavior: str, defensive_coef: float, objective: str, advantage: str = "baseline", acting_share: float = 1.0
+    ) -> "BehaviorRule":
         return cls(
             behavior != "target",
             float(defensive_coef),
@@ -22,4 +25,12 @@ class BehaviorRule(NamedTuple):
             advantage == "q",
             behavior == "isotropic",
             advantage == "tangent",
+            float(acting_share),
+        )
+
+    def acting(self) -> "BehaviorRule":
+        """The rule for the env's actions. Mixing more of pi into b gives b with a larger defensive share."""
+        return self._replace(
+            active=self.active and self.acting_share > 0,
+            defensive_coef=self.defensive_coef + (1 - self.acting_share) * (1 - self.defensive_coef),
         )

@@ -108,6 +108,7 @@ ARGUMENTS = {
     "behavior": one_of("active", "target", "isotropic"),
     "behavior_objective": one_of("parameter", "output", "norm"),
     "defensive_coef": SHARE | NONE,
+    "acting_share": SHARE | NONE,
     "n_action_samples": integer(0),
     "advantage": one_of("q", "baseline", "tangent", "td", "n_step", "mc", "gae") | NONE,
     "gae_lambda": SHARE,

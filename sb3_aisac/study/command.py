@@ -22,6 +22,7 @@ from sb3_aisac.study.slurm import run_on_slurm, slurm_executor
 MAX_SEEDS = 1000
 # NumPy's limit.
 LAST_SEED = 2**32 - 1
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
 
 def positive(text: str) -> int:
@@ -32,7 +33,6 @@ def positive(text: str) -> int:
 
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m sb3_aisac study", description=__doc__)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     add = parser.add_argument
     add("--algos", nargs="+", default=[], help="zoo algorithms, with their zoo hyperparameters")
     add("--variant", nargs="+", action="append", default=[], metavar="WORD", help="LABEL ALGO [FILE.yml] [key:value ...]")
@@ -43,7 +43,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--eval-freq", type=positive, help="steps between evaluations (default: a tenth of the run)")
     add("--eval-episodes", type=positive, default=5)
     add("--out", type=Path, required=True)
-    add("--jobs", type=positive, default=cores, help="local runs at a time (default: one per core)")
+    add("--jobs", type=positive, default=CORES, help="local runs at a time (default: one per core)")
     add("--slurm", nargs="*", metavar="KEY:VALUE", help="run on Slurm, with these sbatch options")
     add("--device", default="cpu")
     add(

@@ -35,6 +35,7 @@ SPACES = {
         "learning_rate": Range(1e-4, 5e-3),
         "tau": Range(0.01, 0.3),
         "actor_learning_rate": Range(1e-4, 5e-3),
+        "acting_share": Range(0.05, 1.0),
         "n_action_samples": Range(2, 8),
         "policy_delay": Range(1, 5),
         "n_steps": Range(1, 5),

@@ -40,3 +40,14 @@ def test_the_target_is_sb3s_distribution_and_held_actions_have_no_density():
     theirs = model.actor.action_dist.proba_distribution(mean, log_std, **more).distribution
     th.testing.assert_close(model.policy.get_target_distribution(observations).stddev, theirs.stddev)
     assert np.isnan(model.replay_buffer.importance_ratios[:30, 0]).tolist() == [False] * 8 + [True] * 22
+
+
+@pytest.mark.parametrize(("acting_share", "factor"), [(0, 1), (0.25, 1.5), (1, 3)])
+def test_held_noise_goes_the_heads_share_of_the_way(acting_share, factor):
+    def deviation(**kwargs):
+        model = small(still_env(), use_sde=True, use_sde_at_warmup=True, gradient_steps=0, defensive_coef=0, **kwargs)
+        model.policy.behavior_head.bias.data[2:] = np.arctanh(np.log(3) / 1.5)
+        mean = model.policy.get_target_distribution(th.tensor([[1.0, 2, 3]])).mean.detach().numpy()
+        return np.arctanh(model.learn(1).replay_buffer.actions[0]) - mean
+
+    np.testing.assert_allclose(deviation(acting_share=acting_share), factor * deviation(behavior="target"), rtol=1e-3)

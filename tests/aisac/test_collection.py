@@ -47,13 +47,36 @@ def test_warm_up_actions_are_uniform():
     assert stats.kstest(model.replay_buffer.actions.ravel(), stats.uniform(-1, 2).cdf).pvalue > 0.01
 
 
-def test_ratios_stay_exact_where_tanh_saturates():
-    model = small(CountingEnv(action_space=spaces.Box(-1, 1, (1,))), learning_starts=0, gradient_steps=0)
-    for layer, value in ((model.actor.mu, 12.0), (model.actor.log_std, np.log(0.3))):
+def with_a_head_twice_as_wide(mean, n_envs=1, **kwargs):
+    """The target's standard deviation is 0.3."""
+    env = counting_envs(n_envs, action_space=spaces.Box(-1, 1, (1,)))
+    model = small(env, learning_starts=0, gradient_steps=0, **kwargs)
+    for layer, value in ((model.actor.mu, mean), (model.actor.log_std, np.log(0.3))):
         layer.weight.data.zero_()
         layer.bias.data.fill_(value)
     model.policy.behavior_head.bias.data[1] = np.arctanh(np.log(2) / 1.5)
-    buffer = model.learn(50).replay_buffer
+    return model
+
+
+@pytest.mark.parametrize(
+    ("arguments", "heads_share"),
+    [({}, 0.225), ({"n_action_samples": 0}, 0.9), ({"acting_share": 0}, 0), ({"acting_share": 0.5, "defensive_coef": 0}, 0.5)],
+)
+def test_the_env_gets_the_acting_share_of_the_head_and_replayed_draws_get_all_of_it(arguments, heads_share):
+    model = with_a_head_twice_as_wide(0.0, 50, buffer_size=5000, **arguments)
+    buffer, target, head = model.learn(5000).replay_buffer, stats.norm(0, 0.3), stats.norm(0, 0.6)
+
+    def check(raw_actions, ratios, share):
+        assert stats.kstest(raw_actions, lambda u: (1 - share) * target.cdf(u) + share * head.cdf(u)).pvalue > 0.01
+        np.testing.assert_allclose(1 / ratios, 1 - share + share * head.pdf(raw_actions) / target.pdf(raw_actions), rtol=1e-3)
+
+    check(buffer.raw_actions.ravel(), buffer.importance_ratios.ravel(), heads_share)
+    draws = model.policy.states(th.ones(1, 3)).cover(5000, th.randn)
+    check(draws.raw_actions.numpy().ravel(), draws.ratios.numpy().ravel(), 1 - model.defensive_coef)
+
+
+def test_ratios_stay_exact_where_tanh_saturates():
+    buffer = with_a_head_twice_as_wide(12.0, acting_share=1).learn(50).replay_buffer
     raw_actions = buffer.raw_actions[:50, 0, 0]
     target, head = stats.norm(12, 0.3).pdf(raw_actions), stats.norm(12, 0.6).pdf(raw_actions)
     assert (buffer.actions[:50] == 1).all() and raw_actions.std() > 0.4

@@ -7,7 +7,7 @@ from gymnasium import spaces
 from scipy import integrate, stats
 
 from sb3_aisac import AISAC
-from sb3_aisac.aisac.update import actor_gradient, behavior_entropy, entropy
+from sb3_aisac.aisac.update import actor_gradient, entropy
 from sb3_aisac.behavior.head import BehaviorHead
 from sb3_aisac.behavior.metrics import WeightedSamples, behavior_metrics
 from sb3_aisac.behavior.rule import BehaviorRule
@@ -91,19 +91,8 @@ def test_the_entropy_and_its_gradient_match_quadrature():
     th.testing.assert_close(estimate, th.autograd.grad(exact, parameters)[0], atol=0.02, rtol=0)
 
 
-def test_the_behavior_entropy_matches_quadrature():
-    states = gaussian_states(th.tensor([0.0, -1.0]).expand(50_000, -1), lambda u: u.sum(-1), head=head_with(0, 2, [1]))
-
-    def integrand(u):
-        density = 0.1 * stats.norm.pdf(u, 0, math.exp(-1)) + 0.9 * stats.norm.pdf(u, 0, 2 * math.exp(-1))
-        return -density * (math.log(density) + 2 * math.log(math.cosh(u)))
-
-    estimate = behavior_entropy(sample_behavior(states, 4, th.randn), 50_000)
-    assert estimate.item() == pytest.approx(integrate.quad(integrand, -8, 8)[0], abs=0.005)
-
-
-@pytest.mark.parametrize(("std", "stretch", "falls"), [(0.15, 1, False), (0.15, 3, True), (0.9, 4.4, True)])
-def test_the_temperature_follows_whichever_policy_has_more_entropy(std, stretch, falls):
+@pytest.mark.parametrize(("std", "stretch", "falls"), [(0.15, 1, False), (0.15, 3, False), (0.9, 4.4, True)])
+def test_the_temperature_follows_the_target_policy_however_wide_the_head_is(std, stretch, falls):
     # The entropies of pi and b are -0.5 and -0.5, then -0.5 and 0.4, then 0.7 and -1.6.
     env = CountingEnv(action_space=spaces.Box(-1, 1, (1,)))
     model = small(env, ent_coef="auto_1", target_entropy=0, batch_size=256, actor_learning_rate=0, behavior_learning_rate=0)

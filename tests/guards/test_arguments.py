@@ -19,7 +19,7 @@ OWN = [
     *(("ent_coef", "auto_0"), ("ent_coef", -1), ("ent_coef", "automatic"), ("target_entropy", "low")),
     *(("n_action_samples", -1), ("advantage", "TD"), ("gae_lambda", 2), ("state_ratio_decay", 1.1)),
     *(("critic_data", "new"), ("policy_delay", 0), ("target_update_interval", 0), ("actor_learning_rate", -1)),
-    *(("compile", "yes"), ("gradient_steps", "all"), ("learning_starts", "soon")),
+    *(("compile", "yes"), ("gradient_steps", "all"), ("learning_starts", "soon"), ("acting_share", 1.5)),
 ]
 NOISE = NormalActionNoise(np.zeros(2), np.ones(2))
 

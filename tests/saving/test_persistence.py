@@ -94,7 +94,7 @@ def test_arguments_given_at_load_reach_the_buffer_and_the_policy():
     model = small().learn(20)
     model.save("model")
     model.save_replay_buffer("buffer")
-    loaded = AISAC.load("model", gamma=0.5, n_steps=2, defensive_coef=0.7)
+    loaded = AISAC.load("model", gamma=0.5, n_steps=2, defensive_coef=0.7, acting_share=1)
     loaded.load_replay_buffer("buffer")
     assert loaded.replay_buffer.sample(100).discounts.unique().tolist() == [0.25, 0.5]
     assert loaded.policy.get_behavior_distribution(th.zeros(1, 3)).defensive_coef == 0.7

@@ -114,6 +114,11 @@ def test_a_policy_or_actor_saved_alone_opens_whole(version, name, part):
     th.testing.assert_close(loaded.state_dict(), original.state_dict(), rtol=0, atol=0)
 
 
+def test_format_1_goes_on_acting_as_it_did():
+    model, _ = load(1, "aisac")
+    assert model.policy.get_behavior_distribution(th.zeros(1, 3)).defensive_coef == 0.1 and model.actor_tau == 1
+
+
 @pytest.mark.parametrize("experience", [0, 9])
 def test_format_1_keeps_its_statistics_unless_it_had_measured_none(experience):
     model, _ = load(1, "aisac")
