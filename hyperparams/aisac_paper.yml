@@ -16,7 +16,7 @@ default: &paper
   gradient_steps: 100
   policy_delay: 5
   learning_rate: 0.0015
-  tau: 0.02
+  tau: 0.2  # a slower target holds learning back, whatever the actor's draws
   actor_learning_rate: 0.0003
   actor_tau: 1
   behavior_objective: parameter

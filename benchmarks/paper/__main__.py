@@ -1,12 +1,13 @@
-"""Run the paper's experiments and the ablations, then draw their figures and judge each claim."""
+"""Run the paper's experiments and the ablations, then draw their figures and tables."""
 
 import argparse
 from pathlib import Path
 
 from benchmarks.paper.claims import claims_table
+from benchmarks.paper.gains import gains_tables
 from benchmarks.paper.plots import save_figures
-from benchmarks.paper.scales import SCALES
-from benchmarks.paper.stages import STAGES
+from benchmarks.paper.scales import FULL, SCALES
+from benchmarks.paper.stages import STAGES, plan_stage
 from sb3_aisac import register
 from sb3_aisac.study import command
 from sb3_aisac.study.errors import StudyError
@@ -19,7 +20,8 @@ def make_parser() -> argparse.ArgumentParser:
     train.add_argument("--out", type=Path, required=True)
     train.add_argument("--scale", choices=SCALES, default="full", help="default: the paper's 2500 iterations")
     train.add_argument("--stages", nargs="+", choices=STAGES, default=list(STAGES))
-    train.add_argument("--jobs", help="as in the study command")
+    train.add_argument("--envs", nargs="+", choices=[budget.env for budget in FULL.budgets["ablation"]], help="default: all")
+    train.add_argument("--jobs", type=command.positive, default=command.CORES, help="as in the study command")
     train.add_argument("--slurm", nargs="*", metavar="KEY:VALUE", help="as in the study command")
     actions.add_parser("draw", help="draw from the results.csv files alone").add_argument("out", type=Path)
     return parser
@@ -27,20 +29,19 @@ def make_parser() -> argparse.ArgumentParser:
 
 def train(args: argparse.Namespace) -> None:
     register()
-    scale = SCALES[args.scale]
-    where = [*(["--jobs", args.jobs] if args.jobs else []), *([] if args.slurm is None else ["--slurm", *args.slurm])]
-    for name in sorted(set(args.stages), key=list(STAGES).index):
-        for task in scale.tasks:
-            for study in STAGES[name](args.out, scale, task):
-                command.main([*study, f"--out={args.out / name}", *where])
+    for stage in sorted(set(args.stages), key=list(STAGES).index):
+        if runs := plan_stage(args.out, SCALES[args.scale], stage, args.envs):
+            with command.exiting_on_signals():
+                command.run_study(argparse.Namespace(out=args.out / stage, jobs=args.jobs, slurm=args.slurm), runs)
 
 
 def draw(out: Path) -> None:
     save_figures(out)
-    if not (table := claims_table(out)):
+    if not (tables := {name: text for name, text in (gains_tables(out) | {"claims": claims_table(out)}).items() if text}):
         raise StudyError(f"{out} holds no stage with runs to compare.")
-    (out / "claims.md").write_text(table + "\n", encoding="utf-8")
-    print(table)
+    for name, text in tables.items():
+        (out / f"{name}.md").write_text(text + "\n", encoding="utf-8")
+        print(text, end="\n\n")
 
 
 def main(arguments: list[str] | None = None) -> None:

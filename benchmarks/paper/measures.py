@@ -46,3 +46,9 @@ def median_critic_error(runs: Runs) -> np.ndarray:
 
 def median_variance_reduction(runs: Runs) -> np.ndarray:
     return np.nanmedian(stack(runs, "variance_reduction"), axis=1)
+
+
+def on_shared_seeds(*sides: Runs) -> list[Runs]:
+    """A seed sets the first weights and the envs of every arm alike, so arms are compared seed by seed."""
+    shared = set.intersection(*({run.seed for run in side} for side in sides))
+    return [[run for run in side if run.seed in shared] for side in sides] if shared else []

@@ -1,21 +1,32 @@
-"""The paper's two figures, and one each for the diagnostics, the actor's rate and the ablations."""
+"""The paper's two figures, and one each for the diagnostics, the actor's rate, the gains and the active variants."""
 
 from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, PercentFormatter
 from scipy.signal import savgol_filter
 
+from benchmarks.paper.gains import (
+    SETTINGS,
+    SHARES_COMPARED,
+    Pair,
+    beside_the_ablation,
+    by_action_samples,
+    by_dimension,
+    dimension,
+    pair,
+    samples_per_update,
+)
 from benchmarks.paper.measures import Runs, behavior_returns, load, mean_return
-from benchmarks.paper.stages import ARMS, CRITICS, PARENTS, by_rate
+from benchmarks.paper.stages import ARMS, CRITICS, PARENTS, by_value
 from sb3_aisac.study import statistics
 from sb3_aisac.study.figures import draw_curve
 from sb3_aisac.study.results import Groups, stack
 
 FIGURE_NAMES = {"InvertedPendulum-v5": "figure_1.png", "HalfCheetah-v5": "figure_2.png"}
-COLORS = {"active": "C0", "on-policy": "C1", "isotropic": "C2"}
+COLORS = {"active": "C0", "on-policy": "C1"}
 DIAGNOSTICS = {
     "variance_reduction": "variance reduction",
     "on_policy_variance": "on-policy gradient variance",
@@ -83,7 +94,7 @@ def _actor_rates(groups: Groups) -> Figure:
     figure, axes = _panels(1, len(groups))
     for ax, (env, runs) in zip(axes[0], reversed(groups.items()), strict=True):
         for arm in ARMS:
-            grid = {rate: mean_return(seeds) for rate, seeds in by_rate(runs, arm).items()}
+            grid = {rate: mean_return(seeds) for rate, seeds in by_value(runs, arm).items()}
             value, low, high = np.array([statistics.mean(returns) for returns in grid.values()]).reshape(-1, 3).T
             ax.plot(list(grid), value, color=COLORS[arm], label=arm)
             ax.fill_between(list(grid), low, high, color=COLORS[arm], alpha=0.2, linewidth=0)
@@ -94,13 +105,52 @@ def _actor_rates(groups: Groups) -> Figure:
     return figure
 
 
-def _returns(panels: list[tuple[str, dict[str, Runs]]]) -> Figure:
-    figure, axes = _panels(1, len(panels))
-    for ax, (title, runs) in zip(axes[0], panels, strict=True):
-        for label, seeds in runs.items():
-            color = COLORS.get(label, COLORS["on-policy" if label in PARENTS else "active"])
-            draw_curve(ax, stack(seeds, "steps")[0], stack(seeds, "returns"), label, color)
-        _finish(ax, title, "return")
+def _draw_gains(ax: Axes, x: list[float], pairs: list[Pair], label: str, style: str) -> None:
+    value, low, high = np.array([both.gain() for both in pairs]).reshape(-1, 3).T
+    if pairs:
+        ax.errorbar(x, value, (value - low, high - value), fmt=style, capsize=3, label=label)
+
+
+def _gains(out: Path) -> Figure:
+    sampled = beside_the_ablation(out, "samples")
+    figure, (axes,) = _panels(1, 1 + bool(sampled))
+    by_size, by_samples = axes[0], axes[-1]
+    sizes: list[int] = []
+    for stage, setting in SETTINGS.items():
+        x, pairs = [], []
+        for env, runs in by_dimension(load(out / stage)):
+            if both := pair(runs, "active", "on-policy"):
+                # Tasks of one size stand side by side.
+                x.append(dimension(env) * 1.12 ** sizes.count(dimension(env)))
+                sizes.append(dimension(env))
+                pairs.append(both)
+                name, place = env.rpartition("-")[0], (x[-1], both.gain().value)
+                by_size.annotate(name, place, (4, 0), textcoords="offset points", rotation=90, va="center", size="xx-small")
+        _draw_gains(by_size, x, pairs, setting, "o")
+    counts: set[int] = set()
+    for env, runs in sampled.items():
+        pairs = by_action_samples(runs)
+        counts.update(map(samples_per_update, pairs))
+        _draw_gains(by_samples, list(map(samples_per_update, pairs)), pairs, env, "o-")
+    for ax, ticks, name in ((by_size, set(sizes), "action dimensions"), (by_samples, counts, "samples per actor update")):
+        if ticks:
+            ax.set(xscale="log", xlabel=name, ylabel="gain over on-policy draws")
+            ax.set_xticks(sorted(ticks), map(str, sorted(ticks)))
+            ax.minorticks_off()
+            ax.axhline(0, color="gray", linewidth=0.8)
+            ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+            ax.legend(fontsize="small")
+    return figure
+
+
+def _returns(panels: list[tuple[str, dict[str, Runs]]], names: dict[str, str], curve: str = "returns") -> Figure:
+    """:param names: the labels to draw, with their names in the legend"""
+    figure, axes = _panels(-(-len(panels) // 3), min(len(panels), 3))
+    for ax, (title, runs) in zip(axes.flat, panels, strict=False):
+        for place, (label, seeds) in enumerate((label, runs[label]) for label in names if label in runs):
+            returns = behavior_returns(seeds) if curve == "behavior_returns" else stack(seeds, curve)
+            draw_curve(ax, stack(seeds, "steps")[0], returns, names[label], f"C{place}")
+        _finish(ax, title, "return of the training episodes" if curve == "behavior_returns" else "return")
     return figure
 
 
@@ -112,15 +162,20 @@ def save_figures(out: Path) -> None:
         figures["diagnostics.png"] = _diagnostics(groups)
     if groups := load(out / "tuning"):
         figures["actor_rates.png"] = _actor_rates(groups)
-    for stage in ("online", "ablation"):
-        if groups := load(out / stage):
-            figures[f"{stage}.png"] = _returns(list(reversed(groups.items())))
+    if any(load(out / stage) for stage in SETTINGS):
+        figures["gains.png"] = _gains(out)
+    if groups := beside_the_ablation(out, "effects"):
+        names = {label: f"acting_share={share:g}" for label, share in SHARES_COMPARED.items()} | {"on-policy": "on-policy"}
+        figures["effects.png"] = _returns(by_dimension(groups), names, "behavior_returns")
     if groups := load(out / "variants"):
         families = [
             (env, {label: seeds for label, seeds in runs.items() if label.endswith(parent)})
-            for env, runs in reversed(groups.items())
+            for env, runs in groups.items()
             for parent in PARENTS
         ]
-        figures["variants.png"] = _returns(families)
+        names = {
+            prefix.lower() + parent: prefix.strip("_") + parent.upper() for prefix in ("Active_", "") for parent in PARENTS
+        }
+        figures["variants.png"] = _returns(families, names)
     for name, figure in figures.items():
         figure.savefig(out / name, dpi=100)

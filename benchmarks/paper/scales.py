@@ -1,4 +1,4 @@
-"""How long each experiment runs, and on how many seeds."""
+"""Each stage's tasks, how long they run, and on how many seeds."""
 
 from typing import NamedTuple
 
@@ -6,50 +6,63 @@ ITERATION_STEPS = 2000
 
 
 class Budget(NamedTuple):
-    steps: int
-    evaluations: int
-    seeds: int
-
-
-class Task(NamedTuple):
-    """A stage with no budget is left out."""
-
     env: str
+    steps: int
+    seeds: int
     eval_episodes: int
-    paper: Budget
-    tuning_seeds: int
-    confirmation_seeds: int
-    ablation: Budget
-    variants: Budget | None
-    online: Budget | None
+    evaluations: int = 10
 
 
 class Scale(NamedTuple):
-    actor_rates: tuple[float, ...]
-    tasks: tuple[Task, ...]
+    budgets: dict[str, list[Budget]]
+    # The grid of each stage that tunes.
+    actor_rates: dict[str, tuple[float, ...]]
+    # True builds for short runs too, since all the seeds share one build.
+    compile: bool | str
 
+
+def _with_seeds(budgets: list[Budget], seeds: int) -> list[Budget]:
+    return [budget._replace(seeds=min(seeds, budget.seeds)) for budget in budgets]
+
+
+# A task that is soon solved stops there, because the steps after that say nothing about the speed of learning.
+# In pilots, the difference between two arms had a standard deviation of up to 22% of the return on the small tasks.
+# So 40 seeds show a gain of 10% four times in five. Pendulum has more, for a pilot's gain of 2%.
+INVERTED, DOUBLE = Budget("InvertedPendulum-v5", 4000, 40, 2), Budget("InvertedDoublePendulum-v5", 8000, 40, 2)
+PENDULUM, REACHER = Budget("Pendulum-v1", 4000, 60, 5), Budget("Reacher-v5", 6000, 20, 10)
+LOCOMOTION = [
+    Budget("Hopper-v5", 50_000, 20, 2),
+    Budget("HalfCheetah-v5", 50_000, 20, 2),
+    Budget("Humanoid-v5", 100_000, 10, 3),
+]
+# Algorithm 1 makes a twentieth of the updates per step.
+ALGORITHM_1 = [
+    INVERTED._replace(steps=40_000),
+    REACHER._replace(steps=100_000),
+    *(budget._replace(steps=300_000) for budget in LOCOMOTION),
+]
+FIGURES = [Budget(env, 2500 * ITERATION_STEPS, 5, 3, 50) for env in ("InvertedPendulum-v5", "HalfCheetah-v5")]
 
 FULL = Scale(
-    actor_rates=(1e-5, 3e-5, 1e-4, 3e-4, 1e-3),
-    tasks=(
-        Task("InvertedPendulum-v5", 5, Budget(2500 * ITERATION_STEPS, 125, 20), 5, 20, *[Budget(20_000, 20, 20)] * 3),
-        Task("HalfCheetah-v5", 5, Budget(2500 * ITERATION_STEPS, 125, 20), 5, 20, *[Budget(100_000, 20, 20)] * 3),
-    ),
+    budgets={
+        "ablation": [INVERTED, DOUBLE, PENDULUM, REACHER, *LOCOMOTION],
+        "effects": [INVERTED, DOUBLE, REACHER],
+        "samples": [INVERTED, DOUBLE],
+        "tuning": _with_seeds(ALGORITHM_1[:1], 10) + _with_seeds(ALGORITHM_1[1:], 3),
+        "algorithm_1": ALGORITHM_1,
+        "long_tuning": [budget._replace(steps=1_000_000, seeds=3, evaluations=10) for budget in FIGURES],
+        "figures": FIGURES,
+        "variants": [Budget("Pendulum-v1", 10_000, 10, 10), Budget("InvertedPendulum-v5", 10_000, 10, 2)],
+    },
+    actor_rates={"tuning": (1e-4, 3e-4, 1e-3, 3e-3), "long_tuning": (3e-5, 1e-4, 3e-4, 1e-3)},
+    compile=True,
 )
 SMALL = Scale(
-    actor_rates=(3e-5, 1e-4, 3e-4, 1e-3),
-    tasks=(
-        Task(
-            "InvertedPendulum-v5",
-            2,
-            Budget(20 * ITERATION_STEPS, 10, 20),
-            5,
-            20,
-            Budget(4000, 8, 10),
-            Budget(4000, 8, 4),
-            Budget(10_000, 10, 20),
-        ),
-        Task("HalfCheetah-v5", 1, Budget(64 * ITERATION_STEPS, 8, 8), 3, 10, Budget(8000, 4, 3), None, None),
-    ),
+    budgets={
+        stage: [budget._replace(steps=min(budget.steps, 100_000)) for budget in _with_seeds(budgets[:2], 3)]
+        for stage, budgets in FULL.budgets.items()
+    },
+    actor_rates=FULL.actor_rates,
+    compile="auto",
 )
 SCALES = {"full": FULL, "small": SMALL}

@@ -1,153 +1,119 @@
-"""The experiments, as studies. Each stage has a folder of its own, and may choose settings from an earlier one."""
+"""The experiments, as the arms of a study. A stage may choose its settings from an earlier one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from benchmarks.paper.measures import Runs, load, mean_return
-from benchmarks.paper.scales import Budget, Scale, Task
+from benchmarks.paper.scales import Scale
+from sb3_aisac.study.arms import Arm
 from sb3_aisac.study.errors import StudyError
+from sb3_aisac.study.plan import Run, plan_runs
 from sb3_aisac.zoo.registration import HYPERPARAMS
 
 ARMS = {"active": "active", "on-policy": "target"}
+ABLATIONS = ARMS | {"isotropic": "isotropic"}
+ACTING_SHARES = {"gradient-only": 0.0, "always-acting": 1.0}
+# Beside the default's 4.
+ACTION_SAMPLES = (0, 1, 16)
 CRITICS = ("replay", "latest")
 PARENTS = ("sac", "td3", "tqc")
-# Changes to the behavior policy that might help Algorithm 1.
-CANDIDATES: dict[str, dict[str, Any]] = {
-    "norm": {"behavior_objective": "norm"},
-    "isotropic": {"behavior": "isotropic", "behavior_objective": "norm"},
-    "defensive": {"defensive_coef": 0.5},
-    "state-ratio": {"state_ratio_decay": 0.5},
-}
 # Seeds that choose a setting never judge it.
-REPORTED_SEED, TUNING_SEED, CONFIRMATION_SEED = 0, 100, 200
+REPORTED_SEED, TUNING_SEED = 0, 100
 
 PAPER_CONFIG = HYPERPARAMS / "aisac_paper.yml"
 PARENTS_CONFIG = Path(__file__).with_name("parents.yml")
 
-# The arguments of one study command.
-Study = list[str]
 
-
-def _variant(label: str, algo: str, config: Path | None = None, **values: Any) -> list[str]:
-    return ["--variant", label, algo, *([str(config)] if config else []), *(f"{k}:{v!r}" for k, v in values.items())]
-
-
-def _algorithm_1(label: str, rate: float, **values: Any) -> list[str]:
-    return _variant(label, "aisac", PAPER_CONFIG, actor_learning_rate=rate, **values)
-
-
-def _study(task: Task, budget: Budget, first_seed: int, variants: list[list[str]]) -> Study:
-    options = {
-        "--envs": task.env,
-        "--n-timesteps": budget.steps,
-        "--eval-freq": budget.steps // budget.evaluations,
-        "--eval-episodes": task.eval_episodes,
-        "--seeds": budget.seeds,
-        "--first-seed": first_seed,
-    }
-    return [str(word) for words in (*variants, *options.items()) for word in words]
-
-
-def rate_label(arm: str, rate: float) -> str:
-    return f"{arm}={rate:g}"
-
-
-def by_rate(runs: dict[str, Runs], arm: str) -> dict[float, Runs]:
-    """One arm's runs of the tuning stage."""
+def by_value(runs: dict[str, Runs], arm: str) -> dict[float, Runs]:
+    """The runs whose label is ``arm=value``."""
     found = {float(label.partition("=")[2]): seeds for label, seeds in runs.items() if label.startswith(f"{arm}=")}
     return dict(sorted(found.items()))
 
 
-def _finished(out: Path, stage: str, task: Task, labels: list[str]) -> dict[str, Runs]:
-    """The runs to choose from. A choice among only some of them would be unfair to the rest."""
-    runs = load(out / stage).get(task.env, {})
-    if any(len(runs.get(label, ())) < task.tuning_seeds for label in labels):
-        raise StudyError(f"The stage {stage!r} has not finished on {task.env}. Run it first.")
-    return {label: runs[label] for label in labels}
+class Task(NamedTuple):
+    """One env of an experiment that writes to ``out``."""
+
+    out: Path
+    scale: Scale
+    env: str
+
+    def default(self, label: str, **values: Any) -> Arm:
+        return Arm(label, "aisac", None, {"compile": self.scale.compile, **values})
+
+    def paper(self, label: str, rate: float, **values: Any) -> Arm:
+        return Arm(label, "aisac", str(PAPER_CONFIG), self.default(label, actor_learning_rate=rate, **values).overrides)
+
+    def grid(self, stage: str) -> list[Arm]:
+        rates = self.scale.actor_rates[stage]
+        return [self.paper(f"{arm}={rate:g}", rate, behavior=behavior) for arm, behavior in ARMS.items() for rate in rates]
+
+    def best_rate(self, stage: str, arm: str) -> float:
+        options = by_value(load(self.out / stage).get(self.env, {}), arm)
+        (n_seeds,) = (budget.seeds for budget in self.scale.budgets[stage] if budget.env == self.env)
+        # A choice among only some of the runs would be unfair to the rest.
+        if any(len(options.get(rate, ())) < n_seeds for rate in self.scale.actor_rates[stage]):
+            raise StudyError(f"The stage {stage!r} has not finished on {self.env}. Run it first.")
+        return max(self.scale.actor_rates[stage], key=lambda rate: np.mean(mean_return(options[rate])))
 
 
-def _best(options: dict[Any, Runs]) -> Any:
-    return max(options, key=lambda option: np.mean(mean_return(options[option])))
+def ablation(task: Task) -> list[Arm]:
+    return [task.default(arm, behavior=behavior) for arm, behavior in ABLATIONS.items()]
 
 
-def _tuned(out: Path, scale: Scale, task: Task, arm: str) -> tuple[float, Runs]:
-    options = by_rate(_finished(out, "tuning", task, [rate_label(arm, rate) for rate in scale.actor_rates]), arm)
-    rate = _best(options)
-    return rate, options[rate]
+def effects(task: Task) -> list[Arm]:
+    """Beside the ablation's arms, these part the effect on the gradient from that on the data."""
+    return [task.default(label, acting_share=share) for label, share in ACTING_SHARES.items()]
 
 
-def tuning(out: Path, scale: Scale, task: Task) -> Iterator[Study]:
-    variants = [
-        _algorithm_1(rate_label(arm, rate), rate, behavior=behavior)
+def samples(task: Task) -> list[Arm]:
+    return [
+        task.default(f"{arm}={count}", behavior=behavior, n_action_samples=count)
         for arm, behavior in ARMS.items()
-        for rate in scale.actor_rates
+        for count in ACTION_SAMPLES
     ]
-    yield _study(task, task.paper._replace(seeds=task.tuning_seeds), TUNING_SEED, variants)
 
 
-def figures(out: Path, scale: Scale, task: Task) -> Iterator[Study]:
-    variants = [
-        _algorithm_1(f"{arm}.{critic}", _tuned(out, scale, task, arm)[0], behavior=behavior, critic_data=critic)
+def tuning(task: Task) -> list[Arm]:
+    return task.grid("tuning")
+
+
+def algorithm_1(task: Task) -> list[Arm]:
+    rates = {arm: task.best_rate("tuning", arm) for arm in ARMS}
+    return [task.paper(arm, rates.get(arm, rates["active"]), behavior=behavior) for arm, behavior in ABLATIONS.items()]
+
+
+def long_tuning(task: Task) -> list[Arm]:
+    return task.grid("long_tuning")
+
+
+def figures(task: Task) -> list[Arm]:
+    return [
+        task.paper(f"{arm}.{critic}", task.best_rate("long_tuning", arm), behavior=behavior, critic_data=critic)
         for arm, behavior in ARMS.items()
         for critic in CRITICS
     ]
-    yield [*_study(task, task.paper, REPORTED_SEED, variants), "--diagnostics"]
 
 
-def behaviors(out: Path, scale: Scale, task: Task) -> Iterator[Study]:
-    if task.confirmation_seeds:
-        rate, _ = _tuned(out, scale, task, "active")
-        variants = [_algorithm_1(name, rate, **values) for name, values in CANDIDATES.items()]
-        yield _study(task, task.paper._replace(seeds=task.tuning_seeds), TUNING_SEED, variants)
+def variants(task: Task) -> list[Arm]:
+    noise = {"td3": {"noise_type": "normal", "noise_std": 0.1}}
+    algos = {prefix + parent: noise.get(parent, {}) for parent in PARENTS for prefix in ("", "active_")}
+    return [Arm(algo, algo, str(PARENTS_CONFIG), values) for algo, values in algos.items()]
 
 
-def confirmation(out: Path, scale: Scale, task: Task) -> Iterator[Study]:
-    """The best behavior policy on the tuning seeds, the paper's included, against on-policy draws on new ones."""
-    if task.confirmation_seeds:
-        rate, unchanged = _tuned(out, scale, task, "active")
-        best = _best({"active": unchanged, **_finished(out, "behaviors", task, list(CANDIDATES))})
-        on_policy_rate, _ = _tuned(out, scale, task, "on-policy")
-        variants = [
-            _algorithm_1(best, rate, **CANDIDATES.get(best, {})),
-            _algorithm_1("on-policy", on_policy_rate, behavior="target"),
-            # Buys a quieter gradient outright, to show whether one is worth having.
-            _algorithm_1("more-draws", on_policy_rate, behavior="target", n_action_samples=16),
-        ]
-        yield _study(task, task.paper._replace(seeds=task.confirmation_seeds), CONFIRMATION_SEED, variants)
-
-
-def _online_arms() -> list[list[str]]:
-    return [_variant(arm, "aisac", behavior=name, n_action_samples=0, actor_learning_rate=3e-4) for arm, name in ARMS.items()]
-
-
-def online(out: Path, scale: Scale, task: Task) -> Iterator[Study]:
-    """Algorithm 1 where action noise should matter most: a critic update every step, and three actions per actor update."""
-    if task.online:
-        yield _study(task, task.online, REPORTED_SEED, _online_arms())
-
-
-def online_repeat(out: Path, scale: Scale, task: Task) -> Iterator[Study]:
-    """The same on half as many new seeds."""
-    if task.online:
-        yield _study(task, task.online._replace(seeds=(task.online.seeds + 1) // 2), CONFIRMATION_SEED, _online_arms())
-
-
-def ablation(out: Path, scale: Scale, task: Task) -> Iterator[Study]:
-    arms = ARMS | {"isotropic": "isotropic"}
-    yield _study(task, task.ablation, REPORTED_SEED, [_variant(arm, "aisac", behavior=name) for arm, name in arms.items()])
-
-
-def variants(out: Path, scale: Scale, task: Task) -> Iterator[Study]:
-    if task.variants:
-        noise = {"td3": {"noise_type": "normal", "noise_std": 0.1}}
-        algos = [(prefix + parent, noise.get(parent, {})) for parent in PARENTS for prefix in ("", "active_")]
-        arms = [_variant(algo, algo, PARENTS_CONFIG, **values) for algo, values in algos]
-        yield _study(task, task.variants, REPORTED_SEED, arms)
-
-
-STAGES: dict[str, Callable[[Path, Scale, Task], Iterator[Study]]] = {
-    stage.__name__: stage for stage in (tuning, figures, behaviors, confirmation, online, online_repeat, ablation, variants)
+STAGES: dict[str, Callable[[Task], list[Arm]]] = {
+    stage.__name__: stage for stage in (ablation, effects, samples, tuning, algorithm_1, long_tuning, figures, variants)
 }
+
+
+def plan_stage(out: Path, scale: Scale, stage: str, envs: list[str] | None = None) -> list[Run]:
+    """:param envs: only these of the stage's tasks"""
+    runs, first_seed = [], TUNING_SEED if stage in scale.actor_rates else REPORTED_SEED
+    for env, steps, n_seeds, eval_episodes, evaluations in scale.budgets[stage]:
+        if envs is None or env in envs:
+            arms, seeds = STAGES[stage](Task(out, scale, env)), range(first_seed, first_seed + n_seeds)
+            protocol = {"n_timesteps": steps, "eval_freq": steps // evaluations, "eval_episodes": eval_episodes}
+            runs += plan_runs(arms, [env], seeds, [], stage == "figures", device="cpu", **protocol)
+    return runs

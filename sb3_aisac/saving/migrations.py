@@ -46,9 +46,8 @@ def added_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
         return {}
     # Naming one of SB3's own classes used to give AISAC's buffer.
     is_stock = (attributes["replay_buffer_class"] or {}).get("__module__") == "stable_baselines3.common.buffers"
-    return {"_saved_policy_kwargs": FORMAT_1_POLICY, "acting_share": 1.0, "actor_tau": 1.0} | (
-        {"replay_buffer_class": None} if is_stock else {}
-    )
+    added = {"_saved_policy_kwargs": FORMAT_1_POLICY, "acting_share": 1.0, "actor_tau": 1.0}
+    return added | ({"replay_buffer_class": None} if is_stock else {})
 
 
 def migrate_weights(saved: dict[str, th.Tensor], own: dict[str, th.Tensor]) -> dict[str, th.Tensor]:

@@ -6,9 +6,10 @@ import pytest
 
 from benchmarks.paper import __main__ as paper
 from benchmarks.paper import measures, stages
-from benchmarks.paper.claims import Claim
+from benchmarks.paper.claims import verdict
+from benchmarks.paper.gains import gain, visible_gain
 from benchmarks.paper.plots import smooth
-from benchmarks.paper.scales import FULL, SCALES, Budget, Scale, Task
+from benchmarks.paper.scales import FULL, SCALES, Budget, Scale
 from sb3_aisac import register
 from sb3_aisac.study import command, worker
 from sb3_aisac.study.results import Result
@@ -16,7 +17,7 @@ from tests.helpers import ROOT
 
 register()
 
-FIGURES = {"figure_1.png", "diagnostics.png", "actor_rates.png", "online.png", "ablation.png", "variants.png"}
+FIGURES = {"figure_1.png", "diagnostics.png", "actor_rates.png", "gains.png", "effects.png", "variants.png"}
 PUBLISHED = ROOT / "benchmarks/results/paper"
 
 
@@ -42,55 +43,77 @@ def test_the_whole_pipeline_at_a_tiny_scale(monkeypatch, capsys):
             text = text.replace(f" {old}", f" {new}")
         Path(f"{name}.yml").write_text(text)
         monkeypatch.setattr(stages, name, Path(f"{name}.yml"))
-    task = Task("InvertedPendulum-v5", 1, Budget(160, 2, 2), 1, 1, *[Budget(20, 1, 1)] * 3)
-    monkeypatch.setitem(SCALES, "tiny", Scale((1e-4, 1e-1), (task,)))
+    env, short, rates = "InvertedPendulum-v5", ("ablation", "effects", "samples", "variants"), (1e-4, 1e-2)
+    budgets = {stage: [Budget(env, 20, 2, 1, 1) if stage in short else Budget(env, 160, 2, 1, 2)] for stage in stages.STAGES}
+    budgets |= {stage: [Budget(env, 160, 1, 1, 2), Budget("Hopper-v5", 160, 1, 1, 2)] for stage in FULL.actor_rates}
+    monkeypatch.setitem(SCALES, "tiny", Scale(budgets, dict.fromkeys(FULL.actor_rates, rates), False))
     monkeypatch.setattr(command, "run_locally", in_this_process)
-    arguments = ["train", "--scale", "tiny", "--out", "my runs", "--jobs", "1"]
+    arguments = ["train", "--scale", "tiny", "--out", "my runs", "--envs", env]
 
     with pytest.raises(SystemExit):
         paper.main([*arguments, "--stages", "figures"])
-    assert "'tuning' has not finished" in capsys.readouterr().err and not trained
+    assert "'long_tuning' has not finished" in capsys.readouterr().err and not trained
     paper.main(arguments)
     paper.main(arguments)
-    assert len(trained) == 4 + 8 + 4 + 3 + 2 + 2 + 3 + 6
+    assert len(trained) == 2 * (3 + 2 + 6 + 3 + 4 + 6) + 4 + 4
 
     out = Path("my runs")
-    tuning, figures = (measures.load(out / stage)[task.env] for stage in ("tuning", "figures"))
-    for label, runs in figures.items():
-        arm, critic = label.split(".")
-        settings = runs[0].settings
-        scores = {rate: tuning[f"{arm}={rate}"][0].returns.mean() for rate in (1e-4, 1e-1)}
-        assert scores[settings["actor_learning_rate"]] == max(scores.values())
-        assert (settings["critic_data"], settings["behavior"] == "target") == (critic, arm == "on-policy")
-        assert [run.seed for run in runs] == [0, 1] and (runs[0].diagnostics["critic_error"] > 0).all()
-        assert (runs[0].diagnostics["variance_reduction"][-1] == 1) == (arm == "on-policy")
+    for stage, tuned_by in (("algorithm_1", "tuning"), ("figures", "long_tuning")):
+        tuning = measures.load(out / tuned_by)[env]
+        for label, runs in measures.load(out / stage)[env].items():
+            arm, settings = label.partition(".")[0].replace("isotropic", "active"), runs[0].settings
+            scores = {rate: tuning[f"{arm}={rate}"][0].returns.mean() for rate in rates}
+            assert scores[settings["actor_learning_rate"]] == max(scores.values())
+            assert (settings["behavior"] == "target") == (arm == "on-policy") and [run.seed for run in runs] == [0, 1]
+            if stage == "figures":
+                assert label.endswith(settings["critic_data"]) and (runs[0].diagnostics["critic_error"] > 0).all()
+                assert (runs[0].diagnostics["variance_reduction"][-1] == 1) == (arm == "on-policy")
     assert {path.name for path in out.glob("*.png")} == FIGURES
-    assert len((out / "claims.md").read_text().splitlines()) == 2 + 10 + 2 + 2 + 1 + 1 + 2 + 3
+    n_rows = {path.stem: len(path.read_text().splitlines()) - 2 for path in out.glob("*.md")}
+    assert n_rows == {"claims": 6, "gains": 2, "effects": 3, "variants": 3}
 
 
 def test_the_committed_data_redraws_the_manuals_figures_and_table():
     shutil.copytree(PUBLISHED, "copy", ignore=shutil.ignore_patterns("*.png", "*.md"))
     paper.main(["draw", "copy"])
     assert {path.name for path in Path("copy").glob("*.png")} == {path.name for path in PUBLISHED.glob("*.png")} != set()
-    assert Path("copy/claims.md").read_text() == (PUBLISHED / "claims.md").read_text()
+    assert {path.name: path.read_text() for path in Path("copy").glob("*.md")} == {
+        path.name: path.read_text() for path in PUBLISHED.glob("*.md")
+    }
+    manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    assert all(path.read_text() in manual for path in PUBLISHED.glob("*.md"))
 
 
-@pytest.mark.parametrize("task", FULL.tasks, ids=lambda task: task.env)
-def test_the_full_scale_is_the_papers(task):
-    (study,) = stages.tuning(Path(), FULL, task)
-    for run in command.plan(command.make_parser().parse_args([*study, "--out", "unused"])):
+def test_the_full_scale_is_the_papers(monkeypatch):
+    monkeypatch.setattr(stages.Task, "best_rate", lambda *_: 1e-4)
+    runs = stages.plan_stage(Path(), FULL, "figures")
+    assert len(runs) == 2 * 2 * 2 * 5
+    for run in runs:
         iteration = run.hyperparams["n_envs"] * run.hyperparams["train_freq"]
         assert (iteration, run.n_timesteps / iteration, run.hyperparams["n_action_samples"]) == (2000, 2500, 0)
 
 
+def test_a_gain_is_above_zero_when_a_negative_return_rises():
+    second = np.array([-190.0, -200.0, -210.0])
+    np.testing.assert_allclose(gain(second + np.array([9, 10, 11]), second), np.array([10, 7.516, 12.484]) / 200, rtol=1e-3)
+
+
+def test_the_visible_gain_is_found_four_times_in_five():
+    generator, second = np.random.default_rng(0), np.full(20, 100.0)
+    spread = generator.standard_normal(20)
+    true_gain = visible_gain(second + 10 * spread / spread.std(ddof=1), second)
+    found = [gain(generator.normal(100 * (1 + true_gain), 10, 20), second).low > 0 for _ in range(1000)]
+    assert np.mean(found) == pytest.approx(0.8, abs=0.04)
+
+
 @pytest.mark.parametrize(
-    ("shift", "sign", "verdict"), [(3, 1, "holds"), (3, -1, "fails"), (-3, -1, "holds"), (2, 1, "undecided")]
+    ("shift", "sign", "word"), [(3, 1, "holds"), (3, -1, "fails"), (-3, -1, "holds"), (2, 1, "undecided")]
 )
-def test_a_verdict_needs_an_interval_on_one_side_of_zero(shift, sign, verdict):
+def test_a_verdict_needs_an_interval_on_one_side_of_zero(shift, sign, word):
     # The differences have a standard deviation of 1, so the half-width is 4.303 / sqrt(3) = 2.48.
     seeds = np.array([0.0, 10.0, 5.0])
-    cells = Claim("", seeds + shift + [-1, 0, 1], seeds, sign).cells()
-    assert (cells[0], cells[2]) == (verdict, f"{shift:+.2f} [{shift - 2.48:+.2f}, {shift + 2.48:+.2f}]")
+    expected = f"{word}: {shift:+.2f} [{shift - 2.48:+.2f}, {shift + 2.48:+.2f}]"
+    assert verdict(seeds + shift + [-1, 0, 1], seeds, sign) == expected
 
 
 def test_a_setback_is_the_mean_distance_below_the_best_so_far():
