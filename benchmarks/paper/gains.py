@@ -1,6 +1,7 @@
 """What active sampling adds to the return, as a share of another arm's."""
 
 from collections.abc import Iterator
+from functools import cache
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -54,6 +55,7 @@ def pair(runs: dict[str, Runs], first: str, second: str) -> Pair | None:
     return Pair(*sides) if sides and len(sides[0]) > 1 else None
 
 
+@cache
 def dimension(env: str) -> int:
     return gym.spaces.flatdim(gym.make(env).action_space)
 

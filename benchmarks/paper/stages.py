@@ -1,6 +1,7 @@
 """The experiments, as the arms of a study. A stage may choose its settings from an earlier one."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -44,7 +45,7 @@ class Task(NamedTuple):
         return Arm(label, "aisac", None, {"compile": self.scale.compile, **values})
 
     def paper(self, label: str, rate: float, **values: Any) -> Arm:
-        return Arm(label, "aisac", str(PAPER_CONFIG), self.default(label, actor_learning_rate=rate, **values).overrides)
+        return replace(self.default(label, actor_learning_rate=rate, **values), config=str(PAPER_CONFIG))
 
     def grid(self, stage: str) -> list[Arm]:
         rates = self.scale.actor_rates[stage]

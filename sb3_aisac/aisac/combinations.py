@@ -4,6 +4,7 @@ from typing import Any
 
 from gymnasium import spaces
 
+from sb3_aisac.actions.kinds import actions_of
 from sb3_aisac.aisac.collector import MULTI_STEP_ADVANTAGES
 from sb3_aisac.replay.buffer import MultiStepReplayBuffer
 from sb3_aisac.replay.choosing import buffer_class
@@ -13,7 +14,7 @@ def check_combinations(model: Any) -> None:
     """Raise a ``ValueError`` that names the arguments in conflict."""
     if model.behavior == "isotropic" and not isinstance(model.action_space, spaces.Box):
         raise ValueError("behavior='isotropic' cannot be used with Discrete actions, which have no directions.")
-    if model.advantage == "tangent" and isinstance(model.action_space, spaces.Discrete):
+    if model.advantage == "tangent" and not actions_of(model.action_space).has_slope:
         raise ValueError("advantage='tangent' cannot be used with Discrete actions, in which the critic has no slope.")
     for noise in ("action_noise", "use_sde"):
         if not getattr(model, noise):
