@@ -74,7 +74,7 @@ def main() -> None:
         for task in args.tasks
     ]
     if studies:
-        with command.exiting_on_signals():
+        with command.reporting_errors(parser):
             command.run_study(
                 studies[0], sorted((run for study in studies for run in command.plan(study)), key=lambda run: run.seed)
             )

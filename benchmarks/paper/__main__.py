@@ -21,8 +21,7 @@ def make_parser() -> argparse.ArgumentParser:
     train.add_argument("--scale", choices=SCALES, default="full", help="default: the paper's 2500 iterations")
     train.add_argument("--stages", nargs="+", choices=STAGES, default=list(STAGES))
     train.add_argument("--envs", nargs="+", choices=[budget.env for budget in FULL.budgets["ablation"]], help="default: all")
-    train.add_argument("--jobs", type=command.positive, default=command.CORES, help="as in the study command")
-    train.add_argument("--slurm", nargs="*", metavar="KEY:VALUE", help="as in the study command")
+    command.add_launch_options(train)
     actions.add_parser("draw", help="draw from the results.csv files alone").add_argument("out", type=Path)
     return parser
 
@@ -31,8 +30,7 @@ def train(args: argparse.Namespace) -> None:
     register()
     for stage in sorted(set(args.stages), key=list(STAGES).index):
         if runs := plan_stage(args.out, SCALES[args.scale], stage, args.envs):
-            with command.exiting_on_signals():
-                command.run_study(argparse.Namespace(out=args.out / stage, jobs=args.jobs, slurm=args.slurm), runs)
+            command.run_study(argparse.Namespace(out=args.out / stage, jobs=args.jobs, slurm=args.slurm), runs)
 
 
 def draw(out: Path) -> None:
@@ -47,12 +45,10 @@ def draw(out: Path) -> None:
 def main(arguments: list[str] | None = None) -> None:
     parser = make_parser()
     args = parser.parse_args(arguments)
-    try:
+    with command.reporting_errors(parser):
         if args.action == "train":
             train(args)
         draw(args.out)
-    except StudyError as error:
-        parser.error(str(error))
 
 
 if __name__ == "__main__":

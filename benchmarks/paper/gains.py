@@ -17,7 +17,7 @@ from sb3_aisac.study.results import Groups
 from sb3_aisac.study.statistics import Interval, paired_difference
 from sb3_aisac.study.tables import markdown
 
-SETTINGS = {"ablation": "Defaults", "algorithm_1": "Algorithm 1"}
+SETTINGS = {"ablation": "Defaults", "replication": "Defaults, again", "algorithm_1": "Algorithm 1"}
 SHARES_COMPARED = dict(sorted((ACTING_SHARES | {"active": BoxActions.default_acting_share}).items(), key=itemgetter(1)))
 POWER = 0.8
 
@@ -80,13 +80,18 @@ def samples_per_update(both: Pair) -> int:
     return settings["n_action_samples"] * settings["batch_size"] // 2 + settings["policy_delay"]
 
 
+def compared_tasks(out: Path, stage: str) -> Iterator[tuple[str, Pair, Pair | None]]:
+    """Each task, with its active arm against the on-policy and the isotropic one."""
+    for env, runs in by_dimension(load(out / stage)):
+        if both := pair(runs, "active", "on-policy"):
+            yield env, both, pair(runs, "active", "isotropic")
+
+
 def _gains(out: Path) -> Iterator[list[str]]:
     for stage, setting in SETTINGS.items():
-        for env, runs in by_dimension(load(out / stage)):
-            if both := pair(runs, "active", "on-policy"):
-                isotropic = pair(runs, "active", "isotropic")
-                task = [setting, env, str(dimension(env)), f"{both.first[0].steps[-1]:.0f}"]
-                yield [*task, *both.cells(), isotropic.gain().text("+.1%") if isotropic else ""]
+        for env, both, isotropic in compared_tasks(out, stage):
+            task = [setting, env, str(dimension(env)), f"{both.first[0].steps[-1]:.0f}"]
+            yield [*task, *both.cells(), isotropic.gain().text("+.1%") if isotropic else ""]
 
 
 def _effects(out: Path) -> Iterator[list[str]]:

@@ -15,9 +15,13 @@ def load(folder: Path) -> Groups:
     return group(read_results(folder / CSV_NAME)) if (folder / CSV_NAME).exists() else {}
 
 
+def target_returns(runs: Runs) -> np.ndarray:
+    return stack(runs, "returns")
+
+
 def mean_return(runs: Runs) -> np.ndarray:
     """The target policy's return, averaged over training."""
-    return stack(runs, "returns").mean(1)
+    return target_returns(runs).mean(1)
 
 
 def behavior_returns(runs: Runs) -> np.ndarray:
@@ -35,7 +39,7 @@ def mean_behavior_return(runs: Runs) -> np.ndarray:
 
 def mean_setback(runs: Runs) -> np.ndarray:
     """How far the return lies below its best so far, averaged over training."""
-    returns = stack(runs, "returns")
+    returns = target_returns(runs)
     return (np.maximum.accumulate(returns, axis=1) - returns).mean(1)
 
 

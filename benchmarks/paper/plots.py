@@ -1,13 +1,15 @@
 """The paper's two figures, and one each for the diagnostics, the actor's rate, the gains and the active variants."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 from scipy.signal import savgol_filter
 
+from benchmarks.figures import grid, label_steps, panels
 from benchmarks.paper.gains import (
     SETTINGS,
     SHARES_COMPARED,
@@ -15,11 +17,11 @@ from benchmarks.paper.gains import (
     beside_the_ablation,
     by_action_samples,
     by_dimension,
+    compared_tasks,
     dimension,
-    pair,
     samples_per_update,
 )
-from benchmarks.paper.measures import Runs, behavior_returns, load, mean_return
+from benchmarks.paper.measures import Runs, behavior_returns, load, mean_return, target_returns
 from benchmarks.paper.stages import ARMS, CRITICS, PARENTS, by_value
 from sb3_aisac.study import statistics
 from sb3_aisac.study.figures import draw_curve
@@ -42,29 +44,16 @@ def smooth(curve: np.ndarray) -> np.ndarray:
     return smoothed
 
 
-def _panels(n_rows: int, n_columns: int) -> tuple[Figure, np.ndarray]:
-    figure = Figure(figsize=(4.6 * n_columns, 3.2 * n_rows), layout="constrained")
-    return figure, figure.subplots(n_rows, n_columns, squeeze=False)
-
-
-def _finish(ax: Axes, title: str, y_label: str) -> None:
-    ax.set(title=title, xlabel="env steps", ylabel=y_label)
-    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-    if ax.lines:
-        ax.legend(fontsize="small")
-
-
 def _paper_figure(env: str, runs: dict[str, Runs]) -> Figure:
-    figure, axes = _panels(len(CRITICS), 2)
+    figure, axes = grid(len(CRITICS), 2)
     for row, critic in zip(axes, CRITICS, strict=True):
-        for ax, policy in zip(row, ("Target", "Behavior"), strict=True):
+        for ax, (policy, curve) in zip(row, (("Target", target_returns), ("Behavior", behavior_returns)), strict=True):
             for arm in ARMS:
                 if seeds := runs.get(f"{arm}.{critic}"):
-                    returns = stack(seeds, "returns") if policy == "Target" else behavior_returns(seeds)
-                    line = draw_curve(ax, stack(seeds, "steps")[0], returns, arm, COLORS[arm])
+                    line = draw_curve(ax, stack(seeds, "steps")[0], curve(seeds), arm, COLORS[arm])
                     # The band stays that of the unsmoothed data.
                     line.set_ydata(smooth(np.asarray(line.get_ydata())))
-            _finish(ax, f"{policy} policy, {critic} critic", "return")
+            label_steps(ax, f"{policy} policy, {critic} critic", "return")
         row[1].sharey(row[0])
         row[0].autoscale(axis="y")
     figure.suptitle(env)
@@ -72,7 +61,7 @@ def _paper_figure(env: str, runs: dict[str, Runs]) -> Figure:
 
 
 def _diagnostics(groups: Groups) -> Figure:
-    figure, axes = _panels(len(groups), len(DIAGNOSTICS))
+    figure, axes = grid(len(groups), len(DIAGNOSTICS))
     for row, (env, runs) in zip(axes, reversed(groups.items()), strict=True):
         for ax, (name, y_label) in zip(row, DIAGNOSTICS.items(), strict=True):
             for label, seeds in runs.items():
@@ -86,19 +75,19 @@ def _diagnostics(groups: Groups) -> Figure:
             ax.yaxis.set_major_formatter(
                 lambda exponent, _: np.format_float_positional(10**exponent, 2, fractional=False, trim="-")
             )
-            _finish(ax, env, y_label)
+            label_steps(ax, env, y_label)
     return figure
 
 
 def _actor_rates(groups: Groups) -> Figure:
-    figure, axes = _panels(1, len(groups))
-    for ax, (env, runs) in zip(axes[0], reversed(groups.items()), strict=True):
+    figure, axes = panels(len(groups))
+    for ax, (env, runs) in zip(axes, reversed(groups.items()), strict=True):
         for arm in ARMS:
-            grid = {rate: mean_return(seeds) for rate, seeds in by_value(runs, arm).items()}
-            value, low, high = np.array([statistics.mean(returns) for returns in grid.values()]).reshape(-1, 3).T
-            ax.plot(list(grid), value, color=COLORS[arm], label=arm)
-            ax.fill_between(list(grid), low, high, color=COLORS[arm], alpha=0.2, linewidth=0)
-            for rate, returns in grid.items():
+            by_rate = {rate: mean_return(seeds) for rate, seeds in by_value(runs, arm).items()}
+            value, low, high = np.array([statistics.mean(returns) for returns in by_rate.values()]).reshape(-1, 3).T
+            ax.plot(list(by_rate), value, color=COLORS[arm], label=arm)
+            ax.fill_between(list(by_rate), low, high, color=COLORS[arm], alpha=0.2, linewidth=0)
+            for rate, returns in by_rate.items():
                 ax.plot([rate] * len(returns), returns, ".", color=COLORS[arm])
         ax.set(title=env, xscale="log", xlabel="actor learning rate", ylabel="mean return over training")
         ax.legend(fontsize="small")
@@ -113,19 +102,18 @@ def _draw_gains(ax: Axes, x: list[float], pairs: list[Pair], label: str, style: 
 
 def _gains(out: Path) -> Figure:
     sampled = beside_the_ablation(out, "samples")
-    figure, (axes,) = _panels(1, 1 + bool(sampled))
+    figure, (axes,) = grid(1, 1 + bool(sampled))
     by_size, by_samples = axes[0], axes[-1]
     sizes: list[int] = []
     for stage, setting in SETTINGS.items():
         x, pairs = [], []
-        for env, runs in by_dimension(load(out / stage)):
-            if both := pair(runs, "active", "on-policy"):
-                # Tasks of one size stand side by side.
-                x.append(dimension(env) * 1.12 ** sizes.count(dimension(env)))
-                sizes.append(dimension(env))
-                pairs.append(both)
-                name, place = env.rpartition("-")[0], (x[-1], both.gain().value)
-                by_size.annotate(name, place, (4, 0), textcoords="offset points", rotation=90, va="center", size="xx-small")
+        for env, both, _ in compared_tasks(out, stage):
+            # Tasks of one size stand side by side.
+            x.append(dimension(env) * 1.12 ** sizes.count(dimension(env)))
+            sizes.append(dimension(env))
+            pairs.append(both)
+            name, place = env.rpartition("-")[0], (x[-1], both.gain().value)
+            by_size.annotate(name, place, (4, 0), textcoords="offset points", rotation=90, va="center", size="xx-small")
         _draw_gains(by_size, x, pairs, setting, "o")
     counts: set[int] = set()
     for env, runs in sampled.items():
@@ -143,14 +131,15 @@ def _gains(out: Path) -> Figure:
     return figure
 
 
-def _returns(panels: list[tuple[str, dict[str, Runs]]], names: dict[str, str], curve: str = "returns") -> Figure:
+def _returns(
+    tasks: list[tuple[str, dict[str, Runs]]], names: dict[str, str], curve: Callable[[Runs], np.ndarray], y_label: str
+) -> Figure:
     """:param names: the labels to draw, with their names in the legend"""
-    figure, axes = _panels(-(-len(panels) // 3), min(len(panels), 3))
-    for ax, (title, runs) in zip(axes.flat, panels, strict=False):
+    figure, axes = panels(len(tasks))
+    for ax, (title, runs) in zip(axes, tasks, strict=True):
         for place, (label, seeds) in enumerate((label, runs[label]) for label in names if label in runs):
-            returns = behavior_returns(seeds) if curve == "behavior_returns" else stack(seeds, curve)
-            draw_curve(ax, stack(seeds, "steps")[0], returns, names[label], f"C{place}")
-        _finish(ax, title, "return of the training episodes" if curve == "behavior_returns" else "return")
+            draw_curve(ax, stack(seeds, "steps")[0], curve(seeds), names[label], f"C{place}")
+        label_steps(ax, title, y_label)
     return figure
 
 
@@ -166,7 +155,7 @@ def save_figures(out: Path) -> None:
         figures["gains.png"] = _gains(out)
     if groups := beside_the_ablation(out, "effects"):
         names = {label: f"acting_share={share:g}" for label, share in SHARES_COMPARED.items()} | {"on-policy": "on-policy"}
-        figures["effects.png"] = _returns(by_dimension(groups), names, "behavior_returns")
+        figures["effects.png"] = _returns(by_dimension(groups), names, behavior_returns, "return of the training episodes")
     if groups := load(out / "variants"):
         families = [
             (env, {label: seeds for label, seeds in runs.items() if label.endswith(parent)})
@@ -176,6 +165,6 @@ def save_figures(out: Path) -> None:
         names = {
             prefix.lower() + parent: prefix.strip("_") + parent.upper() for prefix in ("Active_", "") for parent in PARENTS
         }
-        figures["variants.png"] = _returns(families, names)
+        figures["variants.png"] = _returns(families, names, target_returns, "return")
     for name, figure in figures.items():
         figure.savefig(out / name, dpi=100)

@@ -46,6 +46,8 @@ FIGURES = [Budget(env, 2500 * ITERATION_STEPS, 5, 3, 50) for env in ("InvertedPe
 FULL = Scale(
     budgets={
         "ablation": [INVERTED, DOUBLE, PENDULUM, REACHER, *LOCOMOTION],
+        # The ablation left these undecided. This many new seeds would show its estimates four times in five.
+        "replication": [INVERTED._replace(seeds=100), PENDULUM._replace(seeds=240), REACHER._replace(seeds=80)],
         "effects": [INVERTED, DOUBLE, REACHER],
         "samples": [INVERTED, DOUBLE],
         "tuning": _with_seeds(ALGORITHM_1[:1], 10) + _with_seeds(ALGORITHM_1[1:], 3),

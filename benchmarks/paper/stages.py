@@ -22,7 +22,7 @@ ACTION_SAMPLES = (0, 1, 16)
 CRITICS = ("replay", "latest")
 PARENTS = ("sac", "td3", "tqc")
 # Seeds that choose a setting never judge it.
-REPORTED_SEED, TUNING_SEED = 0, 100
+FIRST_SEEDS = {"tuning": 100, "long_tuning": 100, "replication": 200}
 
 PAPER_CONFIG = HYPERPARAMS / "aisac_paper.yml"
 PARENTS_CONFIG = Path(__file__).with_name("parents.yml")
@@ -62,6 +62,10 @@ class Task(NamedTuple):
 
 def ablation(task: Task) -> list[Arm]:
     return [task.default(arm, behavior=behavior) for arm, behavior in ABLATIONS.items()]
+
+
+def replication(task: Task) -> list[Arm]:
+    return [task.default(arm, behavior=behavior) for arm, behavior in ARMS.items()]
 
 
 def effects(task: Task) -> list[Arm]:
@@ -105,13 +109,14 @@ def variants(task: Task) -> list[Arm]:
 
 
 STAGES: dict[str, Callable[[Task], list[Arm]]] = {
-    stage.__name__: stage for stage in (ablation, effects, samples, tuning, algorithm_1, long_tuning, figures, variants)
+    stage.__name__: stage
+    for stage in (ablation, replication, effects, samples, tuning, algorithm_1, long_tuning, figures, variants)
 }
 
 
 def plan_stage(out: Path, scale: Scale, stage: str, envs: list[str] | None = None) -> list[Run]:
     """:param envs: only these of the stage's tasks"""
-    runs, first_seed = [], TUNING_SEED if stage in scale.actor_rates else REPORTED_SEED
+    runs, first_seed = [], FIRST_SEEDS.get(stage, 0)
     for env, steps, n_seeds, eval_episodes, evaluations in scale.budgets[stage]:
         if envs is None or env in envs:
             arms, seeds = STAGES[stage](Task(out, scale, env)), range(first_seed, first_seed + n_seeds)

@@ -31,6 +31,11 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def add_launch_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--jobs", type=positive, default=CORES, help="local runs at a time (default: one per core)")
+    parser.add_argument("--slurm", nargs="*", metavar="KEY:VALUE", help="run on Slurm, with these sbatch options")
+
+
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m sb3_aisac study", description=__doc__)
     add = parser.add_argument
@@ -43,8 +48,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--eval-freq", type=positive, help="steps between evaluations (default: a tenth of the run)")
     add("--eval-episodes", type=positive, default=5)
     add("--out", type=Path, required=True)
-    add("--jobs", type=positive, default=CORES, help="local runs at a time (default: one per core)")
-    add("--slurm", nargs="*", metavar="KEY:VALUE", help="run on Slurm, with these sbatch options")
+    add_launch_options(parser)
     add("--device", default="cpu")
     add(
         "--diagnostics",
@@ -76,7 +80,7 @@ class Stopped(BaseException):
 
 
 @contextmanager
-def exiting_on_signals() -> Iterator[None]:
+def _exiting_on_signals() -> Iterator[None]:
     """Ctrl-C and SIGTERM unwind the block, which stops the workers, and then exit with one line."""
 
     def stop(number: int, frame: object) -> None:
@@ -95,6 +99,16 @@ def exiting_on_signals() -> Iterator[None]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def reporting_errors(parser: argparse.ArgumentParser) -> Iterator[None]:
+    """A mistake or a signal in the block ends the program with one line."""
+    try:
+        with _exiting_on_signals():
+            yield
+    except (StudyError, OSError) as error:
+        parser.exit(2, f"{parser.prog}: error: {error}\n")
 
 
 def _record(run: Run, out: Path) -> None:
@@ -129,11 +143,8 @@ def run_study(args: argparse.Namespace, runs: list[Run]) -> None:
 def main(arguments: list[str] | None = None) -> None:
     parser = make_parser()
     args = parser.parse_args(arguments)
-    try:
-        with exiting_on_signals():
-            run_study(args, plan(args))
-    except (StudyError, OSError) as error:
-        parser.exit(2, f"{parser.prog}: error: {error}\n")
+    with reporting_errors(parser):
+        run_study(args, plan(args))
 
 
 if __name__ == "__main__":

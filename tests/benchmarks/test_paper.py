@@ -43,7 +43,7 @@ def test_the_whole_pipeline_at_a_tiny_scale(monkeypatch, capsys):
             text = text.replace(f" {old}", f" {new}")
         Path(f"{name}.yml").write_text(text)
         monkeypatch.setattr(stages, name, Path(f"{name}.yml"))
-    env, short, rates = "InvertedPendulum-v5", ("ablation", "effects", "samples", "variants"), (1e-4, 1e-2)
+    env, short, rates = "InvertedPendulum-v5", ("ablation", "replication", "effects", "samples", "variants"), (1e-4, 1e-2)
     budgets = {stage: [Budget(env, 20, 2, 1, 1) if stage in short else Budget(env, 160, 2, 1, 2)] for stage in stages.STAGES}
     budgets |= {stage: [Budget(env, 160, 1, 1, 2), Budget("Hopper-v5", 160, 1, 1, 2)] for stage in FULL.actor_rates}
     monkeypatch.setitem(SCALES, "tiny", Scale(budgets, dict.fromkeys(FULL.actor_rates, rates), False))
@@ -55,7 +55,7 @@ def test_the_whole_pipeline_at_a_tiny_scale(monkeypatch, capsys):
     assert "'long_tuning' has not finished" in capsys.readouterr().err and not trained
     paper.main(arguments)
     paper.main(arguments)
-    assert len(trained) == 2 * (3 + 2 + 6 + 3 + 4 + 6) + 4 + 4
+    assert len(trained) == 2 * (3 + 2 + 2 + 6 + 3 + 4 + 6) + 4 + 4
 
     out = Path("my runs")
     for stage, tuned_by in (("algorithm_1", "tuning"), ("figures", "long_tuning")):
@@ -70,7 +70,7 @@ def test_the_whole_pipeline_at_a_tiny_scale(monkeypatch, capsys):
                 assert (runs[0].diagnostics["variance_reduction"][-1] == 1) == (arm == "on-policy")
     assert {path.name for path in out.glob("*.png")} == FIGURES
     n_rows = {path.stem: len(path.read_text().splitlines()) - 2 for path in out.glob("*.md")}
-    assert n_rows == {"claims": 6, "gains": 2, "effects": 3, "variants": 3}
+    assert n_rows == {"claims": 6, "gains": 3, "effects": 3, "variants": 3}
 
 
 def test_the_committed_data_redraws_the_manuals_figures_and_table():
