@@ -77,6 +77,9 @@ def _mean(per_state: th.Tensor) -> Estimate:
 
 def _ratio_of_means(numerators: th.Tensor, denominators: th.Tensor) -> Estimate:
     """The error comes from the delta method, with the two paired by state."""
+    if th.equal(numerators, denominators):
+        # Both may be zero, where the critic is flat.
+        return Estimate(1.0, 0.0)
     ratio = numerators.mean() / denominators.mean()
     return Estimate(float(ratio), _mean((numerators - ratio * denominators) / denominators.mean()).standard_error)
 

@@ -43,6 +43,12 @@ def test_the_variances_of_a_linear_q_match_their_closed_forms(linear_model):
     assert result.reparameterized.mean == pytest.approx(4 * 0.001**2, rel=0.02)
 
 
+def test_a_gradient_with_no_variance_is_reduced_by_a_factor_of_one(linear_model):
+    linear_model.critic.head.weight.data.zero_()
+    result = gradient_variance(linear_model, np.ones((4, 3)))
+    assert (result.baseline, result.active, result.reduction) == ((0, 0), (0, 0), (1, 0))
+
+
 def test_the_tangent_leaves_a_linear_q_no_variance_and_raw_q_all_of_it(linear_model):
     linear_model.policy.behavior_rule = linear_model.policy.behavior_rule._replace(tangent=True)
     result = gradient_variance(linear_model, np.ones((200, 3)), n_draws=2000)
