@@ -184,7 +184,7 @@ class Actions(ABC):
         """The arguments after the actor are those of ``States``."""
 
     @abstractmethod
-    def target_entropy(self, asked: str | float) -> float:
+    def target_entropy(self, asked: str | float, n_updates: int) -> float:
         """The argument, checked and as a number."""
 
     @abstractmethod

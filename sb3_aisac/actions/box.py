@@ -30,6 +30,8 @@ from sb3_aisac.networks.base import BaseActor
 # A new actor's actions spread over most of the Box, whatever the state.
 INITIAL_HEAD_SCALE, INITIAL_LOG_STD = 0.1, -0.5
 MAX_DEVIATION = 30.0
+# target_entropy="auto" falls from this share of SAC's to all of it. A wide policy learns faster, but levels off lower.
+FIRST_ENTROPY_SHARE, UPDATES_TO_SACS_ENTROPY = 0.25, 400_000
 
 
 def gaussian_outputs(actor: Any, features: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
@@ -225,8 +227,9 @@ class BoxActions(InputActions):
     def states(self, actor: Any, *args: Any) -> States:
         return GaussianStates(*args)
 
-    def target_entropy(self, asked: str | float) -> float:
-        return -self.n_critic_inputs / 4 if asked == "auto" else float(asked)
+    def target_entropy(self, asked: str | float, n_updates: int) -> float:
+        share = min(max(n_updates / UPDATES_TO_SACS_ENTROPY, FIRST_ENTROPY_SHARE), 1.0)
+        return -share * self.n_critic_inputs if asked == "auto" else float(asked)
 
     def to_stored(self, raw_actions: np.ndarray) -> np.ndarray:
         return np.tanh(raw_actions).reshape(-1, *self.space.shape)

@@ -147,7 +147,7 @@ class DiscreteActions(Actions):
     def states(self, actor: Any, *args: Any) -> States:
         return CategoricalStates(*args)
 
-    def target_entropy(self, asked: str | float) -> float:
+    def target_entropy(self, asked: str | float, n_updates: int) -> float:
         most = self.most_entropy
         if asked != "auto" and not 0 <= float(asked) <= most:
             raise ValueError(f"target_entropy must be from 0 to log(n) = {most:.3f} for {self.space}, got {asked}.")

@@ -22,7 +22,7 @@ from sb3_aisac.aisac.collector import MULTI_STEP_ADVANTAGES, AdvantageRule, Coll
 from sb3_aisac.aisac.combinations import check_combinations
 from sb3_aisac.aisac.engine import Engine
 from sb3_aisac.aisac.explorer import Explorer
-from sb3_aisac.aisac.policies import AISACPolicy, CnnPolicy, MlpPolicy, MultiInputPolicy, own_policy
+from sb3_aisac.aisac.policies import CnnPolicy, MlpPolicy, MultiInputPolicy, own_policy
 from sb3_aisac.aisac.schedule import PacedAlgorithm, blocks
 from sb3_aisac.aisac.temperature import SPEED, make_temperature
 from sb3_aisac.aisac.units import SAMPLE_SIZE, Units
@@ -49,6 +49,8 @@ class AISAC(PacedAlgorithm):
         and ``policy_delay`` of them at a time.
     :param learning_starts: as in SAC. ``"auto"`` warms up once, for 2000 steps or a quarter of a short run.
     :param ent_coef: as in SAC, except that plain ``"auto"`` starts in proportion to the rewards
+    :param target_entropy: as in SAC. With Box actions, ``"auto"`` falls from a quarter of SAC's to all of it,
+        between updates 100,000 and 400,000.
     :param use_sde: as in SAC. Held noise has no density, so the actor then learns from replayed draws alone.
     :param behavior: ``"active"``, ``"target"`` to draw every action from the target policy, or ``"isotropic"``
         to widen that equally in all directions
@@ -81,8 +83,6 @@ class AISAC(PacedAlgorithm):
         "MultiInputPolicy": MultiInputPolicy,
     }
 
-    policy: AISACPolicy
-    replay_buffer: ReplayBuffer
     # What a model from an earlier release adds to policy_kwargs, to be built as it was.
     _saved_policy_kwargs: ClassVar[dict[str, Any]] = {}
     _is_left_alone = False
@@ -212,7 +212,7 @@ class AISAC(PacedAlgorithm):
         if self.defensive_coef is None:
             self.defensive_coef = self.policy.actions.default_defensive_coef
         self.policy.behavior_rule = self._behavior_rule(self.defensive_coef)
-        self.target_entropy = self.policy.actions.target_entropy(self.target_entropy)
+        self._plan_entropy()
         self._temperature = make_temperature(self.policy.ent_coef, self.ent_coef, self.lr_schedule(1))
         self.log_ent_coef, self.ent_coef_optimizer = self._temperature.log_value, self._temperature.optimizer
         self._actor_lead = th.zeros(sum(map(th.numel, self.actor.trained_parameters())), device=self.device)
@@ -332,6 +332,7 @@ class AISAC(PacedAlgorithm):
             self._logger = configure_logger(self.verbose)
         policy, sampler, stream, end = self.policy, self._sampler, self._stream, self._n_updates + gradient_steps
         noise, rates = partial(stream.normal, self.device), self._update_learning_rates()
+        self._plan_entropy()
         calls = list(blocks(self._n_updates, end, self.policy_delay))
         rule = AdvantageRule(self.advantage, self.gamma, self.n_steps, self.gae_lambda)
         with self._engine.learner.average.ahead() if self.advantage in MULTI_STEP_ADVANTAGES else nullcontext():

@@ -1,10 +1,11 @@
-"""When a model warms up, and how its updates are grouped."""
+"""When a model warms up, how its updates are grouped, and what entropy it aims for meanwhile."""
 
 from collections.abc import Iterator
 
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.type_aliases import RolloutReturn, TrainFrequencyUnit
 
+from sb3_aisac.aisac.policies import AISACPolicy
 from sb3_aisac.guards.guarded import GuardedAlgorithm
 
 # The most critic steps in one call of the update. More would only lengthen its build.
@@ -34,16 +35,20 @@ def blocks(start: int, end: int, policy_delay: int) -> Iterator[tuple[int, bool]
 
 
 class PacedAlgorithm(GuardedAlgorithm):
-    """What ``"auto"`` means for ``learning_starts`` and ``gradient_steps``."""
+    """What ``"auto"`` means for ``learning_starts``, ``gradient_steps`` and ``target_entropy``."""
 
+    policy: AISACPolicy
     replay_buffer: ReplayBuffer
     policy_delay: int
+    target_entropy: str | float
     # Whether gradient_steps is "auto", and the updates that are then waiting for a full block.
     _is_paced = False
     _n_owed = 0
     _n_stored = 0
     # What learning_starts="auto" last stood for, or None if it is the user's number.
     _planned_warm_up: int | None = None
+    # The same for target_entropy.
+    _planned_entropy: float | None = None
     _has_logged_data = False
     # The step until which a resumed run only collects.
     _refill_until = 0
@@ -66,6 +71,11 @@ class PacedAlgorithm(GuardedAlgorithm):
         self._refill_until = until if self._n_updates else 0
         if is_auto:
             self._planned_warm_up = self.learning_starts = 0 if self._n_updates else until
+
+    def _plan_entropy(self) -> None:
+        is_auto = self.target_entropy in ("auto", self._planned_entropy)
+        self.target_entropy = self.policy.actions.target_entropy("auto" if is_auto else self.target_entropy, self._n_updates)
+        self._planned_entropy = self.target_entropy if is_auto else None
 
     def _own_settings_held_back(self) -> bool:
         return super()._own_settings_held_back() and (self._planned_warm_up != self.learning_starts or not self.gradient_steps)

@@ -48,6 +48,8 @@ def resolve_overrides(
         changes = {"gradient_steps": "auto", "_is_paced": False} | changes
     if "learning_starts" in changes:
         changes["_planned_warm_up"] = None
+    if "target_entropy" in changes:
+        changes["_planned_entropy"] = None
     if saved.get("_sb3_chose_buffer") and "replay_buffer_class" not in changes:
         # SB3 saves its own choice as if it were the user's, and would then ignore a new gamma or n_steps.
         kept = {name: value for name, value in saved["replay_buffer_kwargs"].items() if name not in ("n_steps", "gamma")}

@@ -60,6 +60,28 @@ def test_a_learned_coefficient_starts_where_told_and_chases_the_target_entropy(t
     assert model.log_ent_coef.item() == pytest.approx(th.tensor(0.1).log().item() + sign * 3 * 0.01, abs=1e-5)
 
 
+def entropy_after(model, n_updates):
+    model._n_updates = n_updates
+    model.train(1, 8)
+    return model.target_entropy
+
+
+def test_the_automatic_target_entropy_falls_to_sacs_through_a_checkpoint():
+    model = small().learn(9)
+    assert [entropy_after(model, n) for n in (1, 100_000, 200_000)] == [-0.5, -0.5, -1]
+    model.save("model")
+    loaded = AISAC.load("model", CountingEnv()).learn(9)
+    assert [entropy_after(loaded, n) for n in (300_000, 400_000, 10**7)] == [-1.5, -2, -2]
+
+
+def test_a_target_entropy_of_the_users_own_does_not_fall():
+    given, assigned = small(target_entropy=-0.5).learn(9), small().learn(9)
+    assigned.save("model")
+    assigned.target_entropy = -0.25
+    loaded = AISAC.load("model", CountingEnv(), target_entropy=-0.5).learn(9)
+    assert [entropy_after(model, 400_000) for model in (given, assigned, loaded)] == [-0.5, -0.25, -0.5]
+
+
 @pytest.mark.parametrize(
     ("n_envs", "kwargs"),
     [
