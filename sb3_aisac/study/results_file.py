@@ -18,6 +18,7 @@ KEY = ["label", "env", "seed"]
 NUMBERS = ["seed", *CURVES, *DIAGNOSTICS]
 # These stand on a run's last row only, so a run that was cut off lacks them.
 DETAILS = ["machine", "hardware", "versions", "settings"]
+TEXTS = ["label", "env", *DETAILS]
 COLUMNS = [*KEY, *CURVES, *DIAGNOSTICS, *DETAILS]
 REQUIRED = [*KEY, "steps", "seconds", "returns"]
 NUMBER_FORMATS = {"steps": ".0f", "updates": ".0f", **dict.fromkeys(DIAGNOSTICS, ".4g")}
@@ -68,23 +69,25 @@ def read_rows(path: Path) -> pd.DataFrame:
     return pd.concat([rows[COLUMNS], rows.drop(columns=COLUMNS)], axis="columns")
 
 
-def _result(name: str, rows: pd.DataFrame) -> Result:
-    numbers = rows[NUMBERS].replace("", "nan").astype(float)
-    if len(repeated := rows[numbers["steps"].duplicated(keep=False)]):
-        raise StudyError(f"Lines {repeated.index[0]} and {repeated.index[1]} give {name} twice. Delete or relabel one run.")
-    order = np.argsort(numbers["steps"].to_numpy())
-    last = rows.iloc[order[-1]]
+def _result(lines: np.ndarray, texts: np.ndarray, numbers: np.ndarray) -> Result:
+    """One run's rows, in the order of their steps. They are arrays, because a frame for each run is slow."""
+    last, curves = dict(zip(TEXTS, texts[-1], strict=True)), dict(zip(NUMBERS, numbers.T, strict=True))
+    seed = int(curves.pop("seed")[0])
+    name = f"{last['label']} on {last['env']}, seed {seed}"
+    if len(repeated := np.flatnonzero(np.diff(curves["steps"]) == 0)):
+        raise StudyError(
+            f"Lines {lines[repeated[0]]} and {lines[repeated[0] + 1]} give {name} twice. Delete or relabel one run."
+        )
     if not last["settings"]:
         raise StudyError(
-            f"The last row of {name}, which holds its settings, is missing after line {last.name}. "
+            f"The last row of {name}, which holds its settings, is missing after line {lines[-1]}. "
             "Check the spelling on that line, restore the row, or delete all of that run's rows."
         )
-    curves: dict[str, Any] = {name: numbers[name].to_numpy()[order] for name in (*CURVES, *DIAGNOSTICS)}
     diagnostics = {name: curves.pop(name) for name in DIAGNOSTICS}
-    settings = _json_object(last["settings"], "settings", last.name)
-    texts = last[["label", "env", "machine", "hardware", "versions"]]
-    measured = diagnostics if settings.get("diagnostics") else {}
-    return Result(**texts, **curves, seed=int(numbers["seed"].iloc[0]), settings=settings, diagnostics=measured)
+    settings = _json_object(last.pop("settings"), "settings", lines[-1])
+    return Result(
+        **last, **curves, seed=seed, settings=settings, diagnostics=diagnostics if settings.get("diagnostics") else {}
+    )
 
 
 def _results(rows: pd.DataFrame) -> list[Result]:
@@ -95,8 +98,9 @@ def _results(rows: pd.DataFrame) -> list[Result]:
     required, counts = rows[REQUIRED].stack(), rows[["seed", "steps"]].stack()
     refuse_cells(required[required == ""], "but every evaluation needs it. Fill it in, or clear the whole row")
     refuse_cells(counts[~counts.str.fullmatch(r"\d+(\.00?|[eE]\+?\d+)?")], "but must be a whole number with no separator")
-    runs = rows.groupby(["label", "env", rows["seed"].astype(float).to_numpy()])
-    results = [_result(f"{label} on {env}, seed {seed:.0f}", run) for (label, env, seed), run in runs]
+    rows = rows[TEXTS].assign(**rows[NUMBERS].replace("", "nan").astype(float)).sort_values([*KEY, "steps"])
+    arrays = rows.index.to_numpy(), rows[TEXTS].to_numpy(), rows[NUMBERS].to_numpy()
+    results = [_result(*(array[places] for array in arrays)) for places in rows.groupby(KEY).indices.values()]
     first_seeds: dict[tuple[str, str], Result] = {}
     for result in results:
         first = first_seeds.setdefault((result.label, result.env), result)
