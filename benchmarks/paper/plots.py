@@ -100,34 +100,40 @@ def _draw_gains(ax: Axes, x: list[float], pairs: list[Pair], label: str, style: 
         ax.errorbar(x, value, (value - low, high - value), fmt=style, capsize=3, label=label)
 
 
+def _gains_by_task(ax: Axes, out: Path) -> None:
+    pairs = {setting: {env: both for env, both, _ in compared_tasks(out, stage)} for stage, setting in SETTINGS.items()}
+    envs = sorted(dict.fromkeys(env for by_env in pairs.values() for env in by_env), key=dimension)
+    for shift, (setting, by_env) in zip(np.linspace(-0.2, 0.2, len(pairs)), pairs.items(), strict=True):
+        _draw_gains(ax, [envs.index(env) + shift for env in by_env], list(by_env.values()), setting, "o")
+    names = [f"{env.rpartition('-')[0]} ({dimension(env)})" for env in envs]
+    ax.set_xticks(range(len(envs)), names, rotation=25, ha="right", rotation_mode="anchor", size="small")
+    ax.set_xlabel("task (action dimensions)")
+
+
+def _gains_by_samples(ax: Axes, groups: Groups) -> None:
+    counts: set[int] = set()
+    for env, runs in groups.items():
+        pairs = by_action_samples(runs)
+        counts.update(map(samples_per_update, pairs))
+        _draw_gains(ax, list(map(samples_per_update, pairs)), pairs, env, "o-")
+    ax.set(xscale="log", xlabel="samples per actor update")
+    ax.set_xticks(sorted(counts), map(str, sorted(counts)))
+    ax.minorticks_off()
+
+
 def _gains(out: Path) -> Figure:
     sampled = beside_the_ablation(out, "samples")
     figure, (axes,) = grid(1, 1 + bool(sampled))
-    by_size, by_samples = axes[0], axes[-1]
-    sizes: list[int] = []
-    for stage, setting in SETTINGS.items():
-        x, pairs = [], []
-        for env, both, _ in compared_tasks(out, stage):
-            # Tasks of one size stand side by side.
-            x.append(dimension(env) * 1.12 ** sizes.count(dimension(env)))
-            sizes.append(dimension(env))
-            pairs.append(both)
-            name, place = env.rpartition("-")[0], (x[-1], both.gain().value)
-            by_size.annotate(name, place, (4, 0), textcoords="offset points", rotation=90, va="center", size="xx-small")
-        _draw_gains(by_size, x, pairs, setting, "o")
-    counts: set[int] = set()
-    for env, runs in sampled.items():
-        pairs = by_action_samples(runs)
-        counts.update(map(samples_per_update, pairs))
-        _draw_gains(by_samples, list(map(samples_per_update, pairs)), pairs, env, "o-")
-    for ax, ticks, name in ((by_size, set(sizes), "action dimensions"), (by_samples, counts, "samples per actor update")):
-        if ticks:
-            ax.set(xscale="log", xlabel=name, ylabel="gain over on-policy draws")
-            ax.set_xticks(sorted(ticks), map(str, sorted(ticks)))
-            ax.minorticks_off()
-            ax.axhline(0, color="gray", linewidth=0.8)
-            ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    figure.set_size_inches(1.3 * figure.get_size_inches())
+    _gains_by_task(axes[0], out)
+    if sampled:
+        _gains_by_samples(axes[1], sampled)
+    for ax in axes:
+        if ax.containers:
             ax.legend(fontsize="small")
+        ax.axhline(0, color="gray", linewidth=0.8)
+        ax.set_ylabel("gain over on-policy draws")
+        ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     return figure
 
 
