@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 import yaml
 
-from benchmarks import discrete_tasks
+from benchmarks import discrete_tasks, rltools_peer
 
 # Enough for everything that compiles to have done so.
 N_UPDATES_BEFORE_TIMING = 120
@@ -74,11 +74,7 @@ class Contender:
         return predict if self.predicts else learn
 
     def _start_rltools(self) -> Callable[[int], int]:
-        from rltools import SAC
-
-        sizes = {f"{network}_{name}": 128 for network in ("ACTOR", "CRITIC") for name in ("HIDDEN_DIM", "BATCH_SIZE")}
-        module = SAC(lambda: make_env(self.env), enable_evaluation=False, STEP_LIMIT=10**6, ACTOR_TRAINING_INTERVAL=3, **sizes)
-        state = module.State(0)
+        state = rltools_peer.start(lambda: make_env(self.env), 0)
         return lambda n_steps: len([state.step() for _ in range(n_steps)])
 
 
