@@ -1,0 +1,77 @@
+"""Train AISAC for a million steps on the five locomotion tasks, and set its returns beside published ones. It resumes."""
+
+import argparse
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from benchmarks.figures import label_steps, panels
+from sb3_aisac import register
+from sb3_aisac.study import command, statistics
+from sb3_aisac.study.arms import Arm
+from sb3_aisac.study.figures import draw_curve
+from sb3_aisac.study.plan import plan_runs
+from sb3_aisac.study.results import Groups, Result, group, stack
+from sb3_aisac.study.results_file import CSV_NAME, read_results
+from sb3_aisac.study.tables import markdown
+
+STEPS, SEEDS = 1_000_000, range(3)
+ARMS = [Arm("defaults", "aisac", None, {})]
+# Mean returns on the v4 tasks at these steps, from results/baseline in github.com/dojeon-ai/SimbaV2.
+PUBLISHED_STEPS = (100_000, 300_000, 1_000_000)
+PUBLISHED = {
+    "HalfCheetah-v5": {"SAC": (6200, 8600, 11300), "CrossQ": (8100, 10000, 12900)},
+    "Hopper-v5": {"SAC": (1100, 2200, 2800), "CrossQ": (2800, 2600, 2500)},
+    "Walker2d-v5": {"SAC": (700, 2500, 4500), "CrossQ": (3900, 5900, 6300)},
+    "Ant-v5": {"SAC": (700, 3500, 5700), "CrossQ": (2300, 5700, 7000)},
+    "Humanoid-v5": {"SAC": (600, 3000, 4800), "CrossQ": (2600, 9000, 10500)},
+}
+MARKERS = {"SAC": "ks", "CrossQ": "k^"}
+
+
+def _cells(runs: list[Result]) -> list[str]:
+    finals = stack(runs, "returns")[:, -1]
+    return [statistics.mean(finals).text(".0f"), ", ".join(f"{value:.0f}" for value in finals)]
+
+
+def table(groups: Groups) -> str:
+    rows = [
+        [env, label, *_cells(runs), *(str(curve[-1]) for curve in peers.values())]
+        for env, peers in PUBLISHED.items()
+        for label, runs in groups.get(env, {}).items()
+    ]
+    return markdown(["Task", "Setting", "Mean return", "By seed", *MARKERS], rows)
+
+
+def figure(groups: Groups) -> Figure:
+    envs = [env for env in PUBLISHED if env in groups]
+    drawn, axes = panels(len(envs))
+    for ax, env in zip(axes, envs, strict=True):
+        for place, (label, runs) in enumerate(groups[env].items()):
+            draw_curve(ax, stack(runs, "steps")[0], stack(runs, "returns"), f"AISAC, {label}", f"C{place}")
+        for peer, returns in PUBLISHED[env].items():
+            ax.plot(PUBLISHED_STEPS, returns, MARKERS[peer], fillstyle="none", label=f"{peer}, published")
+        label_steps(ax, env, "return")
+        ax.set_ylim(bottom=0)
+    return drawn
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.locomotion", description=__doc__)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--envs", nargs="*", choices=PUBLISHED, default=list(PUBLISHED), help="with none, it only draws")
+    command.add_launch_options(parser)
+    args = parser.parse_args(arguments)
+    register()
+    with command.reporting_errors(parser):
+        protocol = {"n_timesteps": STEPS, "eval_freq": STEPS // 20, "eval_episodes": 10, "device": "cpu"}
+        if runs := plan_runs(ARMS, args.envs, SEEDS, [], False, **protocol):
+            command.run_study(args, runs)
+        groups = group(read_results(args.out / CSV_NAME))
+    figure(groups).savefig(args.out / "returns.png", dpi=100)
+    (args.out / "returns.md").write_text((text := table(groups)) + "\n", encoding="utf-8")
+    print(text)
+
+
+if __name__ == "__main__":
+    main()
