@@ -6,12 +6,13 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from benchmarks.figures import label_steps, panels
+from benchmarks.tables import mean_and_seeds
 from sb3_aisac import register
-from sb3_aisac.study import command, statistics
+from sb3_aisac.study import command
 from sb3_aisac.study.arms import Arm
 from sb3_aisac.study.figures import draw_curve
 from sb3_aisac.study.plan import plan_runs
-from sb3_aisac.study.results import Groups, Result, group, stack
+from sb3_aisac.study.results import Groups, group, stack
 from sb3_aisac.study.results_file import CSV_NAME, read_results
 from sb3_aisac.study.tables import markdown
 
@@ -29,14 +30,9 @@ PUBLISHED = {
 MARKERS = {"SAC": "ks", "CrossQ": "k^"}
 
 
-def _cells(runs: list[Result]) -> list[str]:
-    finals = stack(runs, "returns")[:, -1]
-    return [statistics.mean(finals).text(".0f"), ", ".join(f"{value:.0f}" for value in finals)]
-
-
 def table(groups: Groups) -> str:
     rows = [
-        [env, label, *_cells(runs), *(str(curve[-1]) for curve in peers.values())]
+        [env, label, *mean_and_seeds(stack(runs, "returns")[:, -1]), *(str(curve[-1]) for curve in peers.values())]
         for env, peers in PUBLISHED.items()
         for label, runs in groups.get(env, {}).items()
     ]

@@ -15,8 +15,9 @@ import numpy as np
 import torch as th
 from matplotlib.figure import Figure
 
+from benchmarks.tables import mean_and_seeds
 from sb3_aisac import register
-from sb3_aisac.study import command, provenance, statistics
+from sb3_aisac.study import command, provenance
 from sb3_aisac.study.arms import Arm
 from sb3_aisac.study.errors import StudyError
 from sb3_aisac.study.figures import draw_curve
@@ -99,10 +100,9 @@ def table(by_label: dict[str, list[Result]]) -> str:
     for label, racer in RACERS.items():
         if runs := by_label.get(label):
             returns = [returns_at(runs, minutes) for minutes in MINUTES]
-            cells = ["" if np.isnan(values).any() else statistics.mean(values).text(".0f") for values in returns]
-            by_seed = ", ".join(f"{value:.0f}" for value in returns[-1]) if cells[-1] else ""
+            means, by_seed = zip(*(["", ""] if np.isnan(at).any() else mean_and_seeds(at) for at in returns), strict=True)
             rate = np.median([run.steps[-1] / run.seconds[-1] for run in runs])
-            rows.append([racer.name, f"{rate:.0f}", *cells, by_seed])
+            rows.append([racer.name, f"{rate:.0f}", *means, by_seed[-1]])
     return markdown(["Algorithm", "Steps per second", *(f"{minutes} minutes" for minutes in MINUTES), "By seed"], rows)
 
 

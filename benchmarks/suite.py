@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.control_suite import TASKS
+from benchmarks.tables import mean_and_seeds
 from sb3_aisac import register
-from sb3_aisac.study import command, statistics
+from sb3_aisac.study import command
 from sb3_aisac.study.results import Result, group, stack
 from sb3_aisac.study.results_file import CSV_NAME, read_results
 from sb3_aisac.study.tables import markdown
@@ -37,14 +38,12 @@ def table(results: list[Result]) -> str:
         for label, runs in by_label.items():
             finals = np.array([run.returns[-1] for run in runs])
             spec = ".0f" if np.abs(finals).max() >= 50 else ".1f"
-            by_seed = ", ".join(f"{value:{spec}}" for value in finals)
             rows.append(
                 [
                     task,
                     label,
                     f"{runs[0].steps[-1]:.0f}",
-                    statistics.mean(finals).text(spec),
-                    by_seed,
+                    *mean_and_seeds(finals, spec),
                     f"{late_shortfall(runs):.0%}",
                 ]
             )
