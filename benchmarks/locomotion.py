@@ -6,6 +6,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from benchmarks.figures import label_steps, panels
+from benchmarks.publishing import publish
 from benchmarks.tables import mean_and_seeds
 from sb3_aisac import register
 from sb3_aisac.study import command
@@ -64,9 +65,7 @@ def main(arguments: list[str] | None = None) -> None:
         if runs := plan_runs(ARMS, args.envs, SEEDS, [], False, **protocol):
             command.run_study(args, runs)
         groups = group(read_results(args.out / CSV_NAME))
-    figure(groups).savefig(args.out / "returns.png", dpi=100)
-    (args.out / "returns.md").write_text((text := table(groups)) + "\n", encoding="utf-8")
-    print(text)
+    publish(args.out, "returns", table(groups), figure(groups))
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ import numpy as np
 import torch as th
 from matplotlib.figure import Figure
 
+from benchmarks.publishing import publish
 from benchmarks.tables import mean_and_seeds
 from sb3_aisac import register
 from sb3_aisac.study import command, provenance
@@ -84,9 +85,10 @@ def train(args: argparse.Namespace) -> None:
     if "rltools" in args.racers:
         with locked(args.out), ThreadPoolExecutor(args.jobs) as pool:
             done = {result.seed for result in collect_results(args.out) if result.label == "rltools"}
-            # Runs that began together would each build into the same folder.
-            run_rltools(0, Racer("", EVALUATIONS).protocol())
-            for result in pool.map(partial(run_rltools, protocol=RACERS["rltools"].protocol()), sorted(set(SEEDS) - done)):
+            if seeds := sorted(set(SEEDS) - done):
+                # Runs that began together would each build into the same folder.
+                run_rltools(0, Racer("", EVALUATIONS).protocol())
+            for result in pool.map(partial(run_rltools, protocol=RACERS["rltools"].protocol()), seeds):
                 add_results([result], args.out / CSV_NAME)
 
 
@@ -132,9 +134,7 @@ def main(arguments: list[str] | None = None) -> None:
         if len({result.machine for result in results}) != 1:
             raise StudyError(f"The runs in {args.out} must all be from one machine.")
     by_label = group(results)[ENV]
-    figure(by_label).savefig(args.out / "returns.png", dpi=100)
-    (args.out / "returns.md").write_text((text := table(by_label)) + "\n", encoding="utf-8")
-    print(text)
+    publish(args.out, "returns", table(by_label), figure(by_label))
 
 
 if __name__ == "__main__":

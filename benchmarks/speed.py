@@ -15,12 +15,15 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from benchmarks.contenders import PEERS, WAYS_IN, Contender
 
 ROUND_SECONDS = 1.0
 WHOLE_RUN = 100_000
+# A row's table, its name, and the steps per second in each round, ours first and then SAC's.
+Row = tuple[str, str, list[tuple[float, float]]]
 ALL_CORES = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
 
 
@@ -58,14 +61,12 @@ def started(contender: Contender, device: str) -> Iterator[Any]:
         process.kill()
 
 
-def compare(name: str, contender: Contender, baseline: Any, args: argparse.Namespace) -> None:
+def compare(contender: Contender, baseline: Any, args: argparse.Namespace) -> list[tuple[float, float]]:
     with started(contender, args.device) as one_round:
-        rounds = [(one_round(), baseline()) for _ in range(args.rounds)]
-    rate, ratios = statistics.median(ours for ours, _ in rounds), [ours / theirs for ours, theirs in rounds]
-    print(f"| {name} | {rate:.0f} | {statistics.median(ratios):.2f} | {min(ratios):.2f} to {max(ratios):.2f} |", flush=True)
+        return [(one_round(), baseline()) for _ in range(args.rounds)]
 
 
-def whole_runs(sac: Any, device: str) -> None:
+def whole_runs(sac: Any, device: str) -> Iterator[Row]:
     """From the start of ``learn``, or of the command, to its end."""
     script = (
         "import time; from sb3_aisac import AISAC\n"
@@ -84,7 +85,22 @@ def whole_runs(sac: Any, device: str) -> None:
             rows |= {} if arguments is zoo else {f"The {name} run's `learn`": float(output)}
             sacs = statistics.median(before + [sac() for _ in range(3)])
             for label, seconds in rows.items():
-                print(f"| {label} | {WHOLE_RUN / seconds:.0f} | {WHOLE_RUN / seconds / sacs:.2f} | |", flush=True)
+                yield "peers", label, [(WHOLE_RUN / seconds, sacs)]
+
+
+def timed_rows(args: argparse.Namespace) -> Iterator[Row]:
+    if {"peers", "whole"} & set(args.parts):
+        with started(Contender("stable_baselines3.SAC"), args.device) as sac:
+            yield "peers", "SAC", [(rate := sac(), rate) for _ in range(args.rounds)]
+            for name, contender in PEERS.items() if "peers" in args.parts else ():
+                if any(text in name for text in args.only) and importlib.util.find_spec(contender.algorithm.partition(".")[0]):
+                    yield "peers", name, compare(contender, sac, args)
+            if "whole" in args.parts:
+                yield from whole_runs(sac, args.device)
+    for name, (ours, theirs) in WAYS_IN.items() if "ways" in args.parts else ():
+        if any(text in name for text in args.only):
+            with started(theirs, args.device) as baseline:
+                yield "ways", name, compare(ours, baseline, args)
 
 
 def main() -> None:
@@ -93,24 +109,23 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[""], help="only the rows whose name holds one of these texts")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--out", type=Path, help="a folder for the timings, tables and figures")
     args = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"
     if ALL_CORES and args.device == "cpu":
         # JAX has no reliable thread setting, and a build would otherwise borrow a second core.
         os.sched_setaffinity(0, {min(ALL_CORES)})
 
-    print("| What runs | Steps per second | Against SAC | Range over rounds |\n|---|---|---|---|")
-    with started(Contender("stable_baselines3.SAC"), args.device) as sac:
-        print(f"| SAC | {statistics.median(sac() for _ in range(args.rounds)):.0f} | 1 | |", flush=True)
-        for name, contender in PEERS.items() if "peers" in args.parts else ():
-            if any(text in name for text in args.only) and importlib.util.find_spec(contender.algorithm.partition(".")[0]):
-                compare(name, contender, sac, args)
-        if "whole" in args.parts:
-            whole_runs(sac, args.device)
-    for name, (ours, theirs) in WAYS_IN.items() if "ways" in args.parts else ():
-        if any(text in name for text in args.only):
-            with started(theirs, args.device) as baseline:
-                compare(name, ours, baseline, args)
+    # Each contender's process imports this file, and RLtools' must not load torch.
+    from benchmarks import speed_report
+
+    print(*speed_report.HEADER, sep=" | ")
+    for table, name, rounds in timed_rows(args):
+        print(*speed_report.cells(name, rounds), sep=" | ", flush=True)
+        if args.out:
+            speed_report.save(args.out, table, name, rounds)
+    if args.out:
+        speed_report.draw(args.out)
 
 
 if __name__ == "__main__":

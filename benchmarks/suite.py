@@ -4,12 +4,16 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from benchmarks.control_suite import TASKS
+from benchmarks.figures import label_steps, panels
+from benchmarks.publishing import publish
 from benchmarks.tables import mean_and_seeds
 from sb3_aisac import register
 from sb3_aisac.study import command
-from sb3_aisac.study.results import Result, group, stack
+from sb3_aisac.study.figures import draw_curve
+from sb3_aisac.study.results import Groups, Result, group, stack
 from sb3_aisac.study.results_file import CSV_NAME, read_results
 from sb3_aisac.study.tables import markdown
 
@@ -32,9 +36,9 @@ def late_shortfall(runs: list[Result]) -> float:
     return float(((best - returns) / np.maximum(np.abs(best), 1e-9))[:, late].mean())
 
 
-def table(results: list[Result]) -> str:
+def table(groups: Groups) -> str:
     rows = []
-    for task, by_label in group(results).items():
+    for task, by_label in groups.items():
         for label, runs in by_label.items():
             finals = np.array([run.returns[-1] for run in runs])
             spec = ".0f" if np.abs(finals).max() >= 50 else ".1f"
@@ -50,13 +54,22 @@ def table(results: list[Result]) -> str:
     return markdown(["Task", "Label", "Steps", "Mean return", "By seed", "Late shortfall"], rows)
 
 
-def main() -> None:
+def figure(groups: Groups) -> Figure:
+    drawn, axes = panels(len(groups))
+    for ax, (task, by_label) in zip(axes, groups.items(), strict=True):
+        for place, (label, runs) in enumerate(by_label.items()):
+            draw_curve(ax, stack(runs, "steps")[0], stack(runs, "returns"), label, f"C{place}")
+        label_steps(ax, task, "return")
+    return drawn
+
+
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, epilog="Other options go to the study command, such as --seeds or --variant."
     )
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--tasks", nargs="*", choices=SUITE, default=list(SUITE), help="with none, only the table is printed")
-    args, others = parser.parse_known_args()
+    parser.add_argument("--tasks", nargs="*", choices=SUITE, default=list(SUITE), help="with none, it only draws")
+    args, others = parser.parse_known_args(arguments)
     register()
     shared = [
         "--out",
@@ -72,12 +85,13 @@ def main() -> None:
         )
         for task in args.tasks
     ]
-    if studies:
-        with command.reporting_errors(parser):
+    with command.reporting_errors(parser):
+        if studies:
             command.run_study(
                 studies[0], sorted((run for study in studies for run in command.plan(study)), key=lambda run: run.seed)
             )
-    print(table(read_results(args.out / CSV_NAME)))
+        groups = group(read_results(args.out / CSV_NAME))
+    publish(args.out, "returns", table(groups), figure(groups))
 
 
 if __name__ == "__main__":

@@ -1,14 +1,22 @@
-"""Print the gradient variance of saved AISAC models, at states that their target policies visit."""
+"""The gradient variance of saved AISAC models with Box actions, at states that their target policies visit."""
 
 import argparse
+import json
 from pathlib import Path
 
 import numpy as np
 import torch as th
+from matplotlib.figure import Figure
 from stable_baselines3.common.env_util import make_vec_env
 
+from benchmarks.publishing import publish
 from sb3_aisac import AISAC, gradient_variance
+from sb3_aisac.diagnostics.variance import Estimate
 from sb3_aisac.study.tables import markdown
+
+ESTIMATORS = ["Raw Q", "Baseline", "Tangent", "Tangent, active", "Reparameterised"]
+# By run, each estimator's variance and then the reduction, with their standard errors.
+Variances = dict[str, list[tuple[float, float]]]
 
 
 def visited_states(model: AISAC, env_id: str, n_steps: int = 4096, stride: int = 8) -> np.ndarray:
@@ -20,19 +28,44 @@ def visited_states(model: AISAC, env_id: str, n_steps: int = 4096, stride: int =
     return np.concatenate(observations[::stride])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runs", type=Path, nargs="+", help="run folders of a study or the zoo, such as logs/aisac/Ant-v5_1")
+def measure(run: Path) -> list[Estimate | None]:
+    env_id = run.name.rpartition("_")[0]
+    model, plain = AISAC.load(run / f"{env_id}.zip"), AISAC.load(run / f"{env_id}.zip", advantage="baseline")
+    states = visited_states(model, env_id)
+    raw_q, *own = gradient_variance(model, states, n_draws=64)
+    return [raw_q, gradient_variance(plain, states, n_draws=64).baseline, *own]
+
+
+def table(variances: Variances) -> str:
+    rows = [[run, *(str(Estimate(*each)).replace("+-", "±") for each in estimates)] for run, estimates in variances.items()]
+    return markdown(["Run", *ESTIMATORS, "Reduction"], rows)
+
+
+def figure(variances: Variances) -> Figure:
+    """Raw Q is left out, since it would flatten the rest."""
+    drawn = Figure(figsize=(8, 3.5), layout="constrained")
+    ax, shown = drawn.subplots(), np.array(list(variances.values()))[:, 1 : len(ESTIMATORS)]
+    means, errors = (shown / shown[:, :1, :1]).T
+    for place, name in enumerate(ESTIMATORS[1:]):
+        ax.bar(np.arange(len(shown)) + 0.2 * place - 0.3, means[place], 0.2, yerr=errors[place], label=name)
+    ax.set_xticks(range(len(shown)), list(variances))
+    ax.set_ylabel("variance, against the baseline's")
+    drawn.legend(loc="outside right center", frameon=False)
+    return drawn
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.variance", description=__doc__)
+    parser.add_argument("runs", type=Path, nargs="*", help="run folders such as logs/aisac/Ant-v5_1; with none, it only draws")
+    parser.add_argument("--out", type=Path, required=True)
+    args = parser.parse_args(arguments)
     th.set_num_threads(1)
-    rows = []
-    for run in parser.parse_args().runs:
-        env_id = run.name.rpartition("_")[0]
-        model, plain = AISAC.load(run / f"{env_id}.zip"), AISAC.load(run / f"{env_id}.zip", advantage="baseline")
-        states = visited_states(model, env_id)
-        raw_q, *own = gradient_variance(model, states, n_draws=64)
-        estimates = raw_q, gradient_variance(plain, states, n_draws=64).baseline, *own
-        rows.append([env_id, str(model.seed), *(str(estimate).replace("+-", "±") for estimate in estimates)])
-    print(markdown(["Env", "Seed", "Raw Q", "Baseline", "Tangent", "Tangent, active", "Reparameterised", "Reduction"], rows))
+    path = args.out / "variances.json"
+    if args.runs:
+        args.out.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps({run.name: measure(run) for run in args.runs}) + "\n")
+    variances = json.loads(path.read_text())
+    publish(args.out, "variances", table(variances), figure(variances))
 
 
 if __name__ == "__main__":
