@@ -2,48 +2,97 @@
 
 import argparse
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch as th
+from matplotlib.figure import Figure
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.evaluation import evaluate_policy
 from stable_baselines3 import PPO
 from stable_baselines3.common import evaluation
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 
 from benchmarks.discrete_tasks import masked_taxi, stepped_reacher
+from benchmarks.figures import label_steps, panels
+from benchmarks.publishing import publish
+from benchmarks.tables import mean_and_seeds
 from sb3_aisac import AISAC
-from sb3_aisac.study import statistics
+from sb3_aisac.study.command import positive
+from sb3_aisac.study.figures import draw_curve
 from sb3_aisac.study.tables import markdown
 
 # Each task, its peer and its evaluation.
 TASKS: dict[str, Any] = {
-    "Taxi, masked": (masked_taxi, MaskablePPO, evaluate_policy),
+    "Taxi-v4 with masks": (masked_taxi, MaskablePPO, evaluate_policy),
     "Reacher-v5, MultiDiscrete": (stepped_reacher, PPO, evaluation.evaluate_policy),
 }
-# A whole number of PPO's rollouts, and half as many steps.
-PEER_STEPS, OUR_STEPS = 61_440, 30_720
+# Three of PPO's rollouts lie between evaluations, and it takes twice as many steps.
+INTERVAL, PEER_STEPS, OUR_STEPS = 6144, 61_440, 30_720
+# By task, algorithm, seed and evaluation.
+Returns = dict[str, dict[str, list[list[float]]]]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, required=True, help="a JSON file of returns by task, algorithm and seed")
-    parser.add_argument("--seeds", type=int, default=5)
-    args = parser.parse_args()
+class Curve(BaseCallback):
+    """It evaluates between rollouts, when PPO has learned from every step so far."""
+
+    def __init__(self, evaluate: Callable[..., Any], make_env: Callable[[], Any]) -> None:
+        super().__init__()
+        self.evaluate, self.make_env = evaluate, make_env
+        self.returns: list[float] = []
+
+    def _on_step(self) -> bool:
+        return True
+
+    def _on_rollout_start(self) -> None:
+        if self.model.num_timesteps >= INTERVAL * (len(self.returns) + 1):
+            self.returns.append(round(float(self.evaluate(self.model, make_vec_env(self.make_env, 10, seed=800), 50)[0]), 2))
+
+    _on_training_end = _on_rollout_start
+
+
+def train(results: Returns, path: Path, n_seeds: int) -> None:
     th.set_num_threads(1)
-    results, rows = json.loads(args.out.read_text()) if args.out.exists() else {}, []
     for task, (make_env, peer, evaluate) in TASKS.items():
         for algorithm, n_steps in ((AISAC, OUR_STEPS), (peer, PEER_STEPS)):
-            returns = results.setdefault(task, {}).setdefault(algorithm.__name__, [])
-            for seed in range(len(returns), args.seeds):
-                model = algorithm("MlpPolicy", make_env(), seed=seed, device="cpu").learn(n_steps)
-                returns.append(round(float(evaluate(model, make_vec_env(make_env, 10, seed=800), 50)[0]), 2))
-                args.out.write_text(json.dumps(results) + "\n")
-            by_seed = ", ".join(f"{value:.1f}" for value in returns)
-            rows.append([task, algorithm.__name__, str(n_steps), statistics.mean(np.array(returns)).text(".1f"), by_seed])
-    print(markdown(["Task", "Algorithm", "Steps", "Mean return", "By seed"], rows))
+            curves = results.setdefault(task, {}).setdefault(algorithm.__name__, [])
+            for seed in range(len(curves), n_seeds):
+                algorithm("MlpPolicy", make_env(), seed=seed, device="cpu").learn(n_steps, curve := Curve(evaluate, make_env))
+                curves.append(curve.returns)
+                path.write_text(json.dumps(results) + "\n")
+
+
+def table(results: Returns) -> str:
+    rows = [
+        [task, name, str(INTERVAL * len(curves[0])), *mean_and_seeds(np.array(curves)[:, -1], ".1f")]
+        for task, by_algorithm in results.items()
+        for name, curves in by_algorithm.items()
+    ]
+    return markdown(["Task", "Algorithm", "Steps", "Mean return", "By seed"], rows)
+
+
+def figure(results: Returns) -> Figure:
+    drawn, axes = panels(len(results))
+    for ax, (task, by_algorithm) in zip(axes, results.items(), strict=True):
+        for place, (name, curves) in enumerate(by_algorithm.items()):
+            draw_curve(ax, INTERVAL * np.arange(1, len(curves[0]) + 1), np.array(curves), name, f"C{place}")
+        label_steps(ax, task, "return")
+    return drawn
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.discrete", description=__doc__)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--seeds", type=positive, default=5)
+    args = parser.parse_args(arguments)
+    args.out.mkdir(parents=True, exist_ok=True)
+    path = args.out / "returns.json"
+    results = json.loads(path.read_text()) if path.exists() else {}
+    train(results, path, args.seeds)
+    publish(args.out, "returns", table(results), figure(results))
 
 
 if __name__ == "__main__":
