@@ -16,9 +16,10 @@ from sb3_aisac.study.plan import plan_runs
 from sb3_aisac.study.results import Groups, group, stack
 from sb3_aisac.study.results_file import CSV_NAME, read_results
 from sb3_aisac.study.tables import markdown
+from sb3_aisac.zoo.registration import HYPERPARAMS
 
 STEPS, SEEDS = 1_000_000, range(3)
-ARMS = [Arm("defaults", "aisac", None, {})]
+ARMS = [Arm("defaults", "aisac", None, {}), Arm("large", "aisac", str(HYPERPARAMS / "aisac_large.yml"), {})]
 # Mean returns on the v4 tasks at these steps, from results/baseline in github.com/dojeon-ai/SimbaV2.
 PUBLISHED_STEPS = (100_000, 300_000, 1_000_000)
 PUBLISHED = {

@@ -18,4 +18,4 @@ def test_the_committed_data_redraws_the_manuals_table(monkeypatch):
     assert table in (ROOT / "docs/results.md").read_text()
     # A changed default outdates the data.
     settings = {run.key: run.settings() for run in planned}
-    assert len(settings) == 5 * 3 and all(run.settings == settings[run.key] for run in read_results(Path(CSV_NAME)))
+    assert len(settings) == 2 * 5 * 3 and all(run.settings == settings[run.key] for run in read_results(Path(CSV_NAME)))

@@ -25,9 +25,9 @@ def test_only_our_algorithms_without_conf_get_our_files():
     assert "rl_zoo3" in manager("sac").config
 
 
-@pytest.mark.parametrize("name", [*ALGORITHMS, "aisac_paper"])
+@pytest.mark.parametrize("name", [*ALGORITHMS, "aisac_paper", "aisac_large"])
 def test_every_entry_builds_a_model(name):
-    algo, path = name.removesuffix("_paper"), HYPERPARAMS / f"{name}.yml"
+    algo, path = name.removesuffix("_paper").removesuffix("_large"), HYPERPARAMS / f"{name}.yml"
     entries = yaml.safe_load(path.read_text())
     # Pusher-v4 does not run on MuJoCo 3 or later.
     assert all(entries[env.replace("-v5", "-v4")] == entry for env, entry in entries.items() if env != "Pusher-v5")
