@@ -1,4 +1,4 @@
-"""The gradient variance of saved AISAC models with Box actions, at states that their target policies visit."""
+"""The gradient variance of saved AISAC models, at states that their target policies visit."""
 
 import argparse
 import json
@@ -15,8 +15,8 @@ from sb3_aisac.diagnostics.variance import Estimate
 from sb3_aisac.study.tables import markdown
 
 ESTIMATORS = ["Raw Q", "Baseline", "Tangent", "Tangent, active", "Reparameterised"]
-# By run, each estimator's variance and then the reduction, with their standard errors.
-Variances = dict[str, list[tuple[float, float]]]
+# A run's env and seed, and each estimator's variance and then the reduction, with their standard errors.
+Row = tuple[str, int | None, list[tuple[float, float]]]
 
 
 def visited_states(model: AISAC, env_id: str, n_steps: int = 4096, stride: int = 8) -> np.ndarray:
@@ -28,27 +28,32 @@ def visited_states(model: AISAC, env_id: str, n_steps: int = 4096, stride: int =
     return np.concatenate(observations[::stride])
 
 
-def measure(run: Path) -> list[Estimate | None]:
+def measure(run: Path) -> Row:
     env_id = run.name.rpartition("_")[0]
     model, plain = AISAC.load(run / f"{env_id}.zip"), AISAC.load(run / f"{env_id}.zip", advantage="baseline")
     states = visited_states(model, env_id)
     raw_q, *own = gradient_variance(model, states, n_draws=64)
-    return [raw_q, gradient_variance(plain, states, n_draws=64).baseline, *own]
+    estimates = raw_q, gradient_variance(plain, states, n_draws=64).baseline, *own
+    # Discrete actions have no reparameterised gradient.
+    return env_id, model.seed, [estimate or (np.nan, np.nan) for estimate in estimates]
 
 
-def table(variances: Variances) -> str:
-    rows = [[run, *(str(Estimate(*each)).replace("+-", "±") for each in estimates)] for run, estimates in variances.items()]
-    return markdown(["Run", *ESTIMATORS, "Reduction"], rows)
+def table(variances: list[Row]) -> str:
+    rows = [
+        [env, str(seed), *(str(Estimate(*each)).replace("+-", "±") for each in estimates)]
+        for env, seed, estimates in variances
+    ]
+    return markdown(["Env", "Seed", *ESTIMATORS, "Reduction"], rows)
 
 
-def figure(variances: Variances) -> Figure:
+def figure(variances: list[Row]) -> Figure:
     """Raw Q is left out, since it would flatten the rest."""
     drawn = Figure(figsize=(8, 3.5), layout="constrained")
-    ax, shown = drawn.subplots(), np.array(list(variances.values()))[:, 1 : len(ESTIMATORS)]
+    ax, shown = drawn.subplots(), np.array([estimates for *_, estimates in variances])[:, 1 : len(ESTIMATORS)]
     means, errors = (shown / shown[:, :1, :1]).T
     for place, name in enumerate(ESTIMATORS[1:]):
         ax.bar(np.arange(len(shown)) + 0.2 * place - 0.3, means[place], 0.2, yerr=errors[place], label=name)
-    ax.set_xticks(range(len(shown)), list(variances))
+    ax.set_xticks(range(len(shown)), [env for env, *_ in variances])
     ax.set_ylabel("variance, against the baseline's")
     drawn.legend(loc="outside right center", frameon=False)
     return drawn
@@ -63,7 +68,7 @@ def main(arguments: list[str] | None = None) -> None:
     path = args.out / "variances.json"
     if args.runs:
         args.out.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps({run.name: measure(run) for run in args.runs}) + "\n")
+        path.write_text(json.dumps(list(map(measure, args.runs))) + "\n")
     variances = json.loads(path.read_text())
     publish(args.out, "variances", table(variances), figure(variances))
 
