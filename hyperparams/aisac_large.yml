@@ -1,5 +1,5 @@
 # For runs of a million steps or more on hard tasks. It has wider networks than the defaults, and slower updates.
-# It was chosen on one seed of Ant-v5, where these networks learned badly at the default rate and tau.
+# It was chosen on one seed of Ant-v5.
 
 default:
   policy: MlpPolicy
