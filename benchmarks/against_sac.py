@@ -3,16 +3,15 @@
 import argparse
 from pathlib import Path
 
-from matplotlib.figure import Figure
+import numpy as np
 
-from benchmarks.figures import label_steps, panels
+from benchmarks.figures import Curves, curve_panels, returns_curve
 from benchmarks.publishing import publish
 from benchmarks.tables import mean_and_seeds
 from sb3_aisac import register
 from sb3_aisac.study import command
 from sb3_aisac.study.errors import StudyError
-from sb3_aisac.study.figures import draw_curve
-from sb3_aisac.study.results import Groups, group, stack
+from sb3_aisac.study.results import Result, group
 from sb3_aisac.study.results_file import CSV_NAME, read_results
 from sb3_aisac.study.tables import markdown
 
@@ -20,23 +19,16 @@ ENVS, STEPS = ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5"), 50_000
 NAMES = {"aisac": "AISAC", "sac": "SAC"}
 
 
-def table(groups: Groups) -> str:
-    rows = []
-    for env in ENVS:
-        for label, name in NAMES.items():
-            runs = groups[env][label]
-            rows.append([env, name, *mean_and_seeds(stack(runs, "returns")[:, list(stack(runs, "steps")[0]).index(STEPS)])])
+def early_curve(runs: list[Result]) -> tuple[np.ndarray, np.ndarray]:
+    """The suite's runs go on past SAC's."""
+    steps, returns = returns_curve(runs)
+    end = list(steps).index(STEPS) + 1
+    return steps[:end], returns[:, :end]
+
+
+def table(tasks: list[tuple[str, Curves]]) -> str:
+    rows = [[env, name, *mean_and_seeds(returns[:, -1])] for env, curves in tasks for name, (_, returns) in curves.items()]
     return markdown(["Task", "Algorithm", "Mean return", "By seed"], rows)
-
-
-def figure(groups: Groups) -> Figure:
-    drawn, axes = panels(len(ENVS))
-    for ax, env in zip(axes, ENVS, strict=True):
-        for place, (label, name) in enumerate(NAMES.items()):
-            steps, returns = stack(groups[env][label], "steps")[0], stack(groups[env][label], "returns")
-            draw_curve(ax, steps[steps <= STEPS], returns[:, steps <= STEPS], name, f"C{place}")
-        label_steps(ax, env, "return")
-    return drawn
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -57,7 +49,8 @@ def main(arguments: list[str] | None = None) -> None:
         groups = group(ours + read_results(args.out / CSV_NAME))
         if missing := {env for env in ENVS if "sac" not in groups[env]}:
             raise StudyError(f"{args.out} has no run of SAC on {', '.join(sorted(missing))} yet.")
-    publish(args.out, "returns", table(groups), figure(groups))
+    tasks = [(env, {name: early_curve(groups[env][label]) for label, name in NAMES.items()}) for env in ENVS]
+    publish(args.out, "returns", table(tasks), curve_panels(tasks))
 
 
 if __name__ == "__main__":

@@ -17,12 +17,11 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 
 from benchmarks.discrete_tasks import masked_taxi, stepped_reacher
-from benchmarks.figures import label_steps, panels
+from benchmarks.figures import curve_panels
 from benchmarks.publishing import publish
 from benchmarks.tables import mean_and_seeds
 from sb3_aisac import AISAC
 from sb3_aisac.study.command import positive
-from sb3_aisac.study.figures import draw_curve
 from sb3_aisac.study.tables import markdown
 
 # Each task, its peer and its evaluation.
@@ -75,12 +74,12 @@ def table(results: Returns) -> str:
 
 
 def figure(results: Returns) -> Figure:
-    drawn, axes = panels(len(results))
-    for ax, (task, by_algorithm) in zip(axes, results.items(), strict=True):
-        for place, (name, curves) in enumerate(by_algorithm.items()):
-            draw_curve(ax, INTERVAL * np.arange(1, len(curves[0]) + 1), np.array(curves), name, f"C{place}")
-        label_steps(ax, task, "return")
-    return drawn
+    return curve_panels(
+        [
+            (task, {name: (INTERVAL * np.arange(1, len(curves[0]) + 1), np.array(curves)) for name, curves in arms.items()})
+            for task, arms in results.items()
+        ]
+    )
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -5,7 +5,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+from sb3_aisac.study.figures import draw_curve
+from sb3_aisac.study.results import Result, stack
+
 MAX_COLUMNS = 3
+# By name in the legend, the steps and each seed's values at them.
+Curves = dict[str, tuple[np.ndarray, np.ndarray]]
 
 
 def grid(n_rows: int, n_columns: int) -> tuple[Figure, np.ndarray]:
@@ -25,3 +30,16 @@ def label_steps(ax: Axes, title: str, y_label: str) -> None:
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     if ax.lines:
         ax.legend(fontsize="small")
+
+
+def curve_panels(titled: list[tuple[str, Curves]], y_label: str = "return") -> Figure:
+    figure, axes = panels(len(titled))
+    for ax, (title, curves) in zip(axes, titled, strict=True):
+        for place, (name, (steps, by_seed)) in enumerate(curves.items()):
+            draw_curve(ax, steps, by_seed, name, f"C{place}")
+        label_steps(ax, title, y_label)
+    return figure
+
+
+def returns_curve(runs: list[Result]) -> tuple[np.ndarray, np.ndarray]:
+    return stack(runs, "steps")[0], stack(runs, "returns")

@@ -5,13 +5,12 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from benchmarks.figures import label_steps, panels
+from benchmarks.figures import curve_panels, returns_curve
 from benchmarks.publishing import publish
 from benchmarks.tables import mean_and_seeds
 from sb3_aisac import register
 from sb3_aisac.study import command
 from sb3_aisac.study.arms import Arm
-from sb3_aisac.study.figures import draw_curve
 from sb3_aisac.study.plan import plan_runs
 from sb3_aisac.study.results import Groups, group, stack
 from sb3_aisac.study.results_file import CSV_NAME, read_results
@@ -43,13 +42,13 @@ def table(groups: Groups) -> str:
 
 def figure(groups: Groups) -> Figure:
     envs = [env for env in PUBLISHED if env in groups]
-    drawn, axes = panels(len(envs))
-    for ax, env in zip(axes, envs, strict=True):
-        for place, (label, runs) in enumerate(groups[env].items()):
-            draw_curve(ax, stack(runs, "steps")[0], stack(runs, "returns"), f"AISAC, {label}", f"C{place}")
+    drawn = curve_panels(
+        [(env, {f"AISAC, {label}": returns_curve(runs) for label, runs in groups[env].items()}) for env in envs]
+    )
+    for ax, env in zip(drawn.axes, envs, strict=True):
         for peer, returns in PUBLISHED[env].items():
             ax.plot(PUBLISHED_STEPS, returns, MARKERS[peer], fillstyle="none", label=f"{peer}, published")
-        label_steps(ax, env, "return")
+        ax.legend(fontsize="small")
         ax.set_ylim(bottom=0)
     return drawn
 

@@ -7,12 +7,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.control_suite import TASKS
-from benchmarks.figures import label_steps, panels
+from benchmarks.figures import curve_panels, returns_curve
 from benchmarks.publishing import publish
 from benchmarks.tables import mean_and_seeds
 from sb3_aisac import register
 from sb3_aisac.study import command
-from sb3_aisac.study.figures import draw_curve
 from sb3_aisac.study.results import Groups, Result, group, stack
 from sb3_aisac.study.results_file import CSV_NAME, read_results
 from sb3_aisac.study.tables import markdown
@@ -55,12 +54,9 @@ def table(groups: Groups) -> str:
 
 
 def figure(groups: Groups) -> Figure:
-    drawn, axes = panels(len(groups))
-    for ax, (task, by_label) in zip(axes, groups.items(), strict=True):
-        for place, (label, runs) in enumerate(by_label.items()):
-            draw_curve(ax, stack(runs, "steps")[0], stack(runs, "returns"), label, f"C{place}")
-        label_steps(ax, task, "return")
-    return drawn
+    return curve_panels(
+        [(task, {label: returns_curve(runs) for label, runs in arms.items()}) for task, arms in groups.items()]
+    )
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from scipy.signal import savgol_filter
 
-from benchmarks.figures import grid, label_steps, panels
+from benchmarks.figures import curve_panels, grid, label_steps, panels
 from benchmarks.paper.gains import (
     SETTINGS,
     SHARES_COMPARED,
@@ -141,12 +141,11 @@ def _returns(
     tasks: list[tuple[str, dict[str, Runs]]], names: dict[str, str], curve: Callable[[Runs], np.ndarray], y_label: str
 ) -> Figure:
     """:param names: the labels to draw, with their names in the legend"""
-    figure, axes = panels(len(tasks))
-    for ax, (title, runs) in zip(axes, tasks, strict=True):
-        for place, (label, seeds) in enumerate((label, runs[label]) for label in names if label in runs):
-            draw_curve(ax, stack(seeds, "steps")[0], curve(seeds), names[label], f"C{place}")
-        label_steps(ax, title, y_label)
-    return figure
+    titled = [
+        (title, {name: (stack(runs[label], "steps")[0], curve(runs[label])) for label, name in names.items() if label in runs})
+        for title, runs in tasks
+    ]
+    return curve_panels(titled, y_label)
 
 
 def save_figures(out: Path) -> None:

@@ -1,5 +1,4 @@
 import shutil
-from pathlib import Path
 
 import gymnasium as gym
 import pytest
@@ -7,15 +6,13 @@ from stable_baselines3 import PPO
 
 from benchmarks import discrete
 from sb3_aisac import AISAC
-from tests.helpers import ROOT
+from tests.benchmarks.helpers import RESULTS, assert_is_published
 
 
 def test_the_committed_data_redraws_the_manuals_table():
-    published = ROOT / "benchmarks/results/discrete"
-    shutil.copy(published / "returns.json", ".")
+    shutil.copy(RESULTS / "discrete/returns.json", ".")
     discrete.main(["--out", "."])
-    assert (table := Path("returns.md").read_text()) == (published / "returns.md").read_text()
-    assert Path("returns.png").exists() and table in (ROOT / "docs/results.md").read_text()
+    assert_is_published("discrete")
 
 
 @pytest.mark.parametrize(

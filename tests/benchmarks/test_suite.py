@@ -6,15 +6,7 @@ import pytest
 from benchmarks import against_sac, suite
 from sb3_aisac.study import command
 from sb3_aisac.study.results_file import CSV_NAME, add_results, read_results
-from tests.helpers import ROOT
-
-RESULTS = ROOT / "benchmarks/results"
-
-
-def assert_is_published(name):
-    table = Path("returns.md").read_text()
-    assert Path("returns.png").exists() and table == (RESULTS / name / "returns.md").read_text()
-    assert table in (ROOT / "docs/results.md").read_text()
+from tests.benchmarks.helpers import RESULTS, assert_is_published
 
 
 def test_the_committed_data_redraws_the_suites_table():
