@@ -56,11 +56,12 @@ class Contender:
             return self._start_rltools()
         from stable_baselines3.common.env_util import make_vec_env
 
-        arguments: dict[str, Any] = {"policy": "MlpPolicy", "learning_starts": 128, "buffer_size": 100_000} | self.arguments
+        arguments: dict[str, Any] = {"policy": "MlpPolicy", "learning_starts": 128, "buffer_size": 100_000, "device": device}
+        arguments |= self.arguments
         if "replay_buffer_class" in arguments:
             arguments["replay_buffer_class"] = pydoc.locate(arguments["replay_buffer_class"])
         algorithm: Any = pydoc.locate(self.algorithm)
-        model = algorithm(env=make_vec_env(lambda: make_env(self.env), self.n_envs), seed=0, device=device, **arguments)
+        model = algorithm(env=make_vec_env(lambda: make_env(self.env), self.n_envs), seed=0, **arguments)
         observation = model.observation_space.sample()
 
         def learn(n_steps: int) -> int:
@@ -123,4 +124,12 @@ WAYS_IN = {
     "ActiveSAC": (Contender("sb3_aisac.ActiveSAC"), SAC),
     "ActiveTD3, against TD3": (Contender("sb3_aisac.ActiveTD3"), Contender("stable_baselines3.TD3")),
     "ActiveTQC, against TQC": (Contender("sb3_aisac.ActiveTQC"), Contender("sb3_contrib.TQC")),
+}
+# SAC is on the GPU in every pair.
+ON_A_GPU = {
+    "AISAC": (AISAC, SAC),
+    "AISAC, `compile=False`": (PEERS["AISAC, `compile=False`"], SAC),
+    "AISAC, at SAC's network and batch size": (_pair(**SACS_SIZE)[0], SAC),  # type: ignore[arg-type]
+    "AISAC, on one core of that machine's CPU": (_pair(device="cpu")[0], SAC),
+    **{name: WAYS_IN[name] for name in ("64 envs", "Humanoid-v5", "Images")},
 }

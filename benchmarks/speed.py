@@ -15,10 +15,11 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from benchmarks.contenders import PEERS, WAYS_IN, Contender
+from benchmarks.contenders import ON_A_GPU, PEERS, WAYS_IN, Contender
 
 ROUND_SECONDS = 1.0
 WHOLE_RUN = 100_000
@@ -61,9 +62,9 @@ def started(contender: Contender, device: str) -> Iterator[Any]:
         process.kill()
 
 
-def compare(contender: Contender, baseline: Any, args: argparse.Namespace) -> list[tuple[float, float]]:
-    with started(contender, args.device) as one_round:
-        return [(one_round(), baseline()) for _ in range(args.rounds)]
+def compare(contender: Contender, baseline: Any, device: str, n_rounds: int) -> list[tuple[float, float]]:
+    with started(contender, device) as one_round:
+        return [(one_round(), baseline()) for _ in range(n_rounds)]
 
 
 def whole_runs(sac: Any, device: str) -> Iterator[Row]:
@@ -94,25 +95,28 @@ def timed_rows(args: argparse.Namespace) -> Iterator[Row]:
             yield "peers", "SAC", [(rate := sac(), rate) for _ in range(args.rounds)]
             for name, contender in PEERS.items() if "peers" in args.parts else ():
                 if any(text in name for text in args.only) and importlib.util.find_spec(contender.algorithm.partition(".")[0]):
-                    yield "peers", name, compare(contender, sac, args)
+                    yield "peers", name, compare(contender, sac, args.device, args.rounds)
             if "whole" in args.parts:
                 yield from whole_runs(sac, args.device)
-    for name, (ours, theirs) in WAYS_IN.items() if "ways" in args.parts else ():
-        if any(text in name for text in args.only):
-            with started(theirs, args.device) as baseline:
-                yield "ways", name, compare(ours, baseline, args)
+    for table, pairs, device in (("ways", WAYS_IN, args.device), ("gpu", ON_A_GPU, "cuda")):
+        names = [name for name in pairs if table in args.parts and any(text in name for text in args.only)]
+        for theirs, sharing in groupby(names, {name: pairs[name][1] for name in names}.__getitem__):
+            with started(theirs, device) as baseline:
+                yield from ((table, name, compare(pairs[name][0], baseline, device, args.rounds)) for name in sharing)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["peers", "whole", "ways"], help="peers, whole or ways (default: all)")
+    parser.add_argument(
+        "parts", nargs="*", default=["peers", "whole", "ways"], help="peers, whole, ways or gpu (default: all but gpu)"
+    )
     parser.add_argument("--only", nargs="+", default=[""], help="only the rows whose name holds one of these texts")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--out", type=Path, help="a folder for the timings, tables and figures")
     args = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"
-    if ALL_CORES and args.device == "cpu":
+    if ALL_CORES and args.device == "cpu" and "gpu" not in args.parts:
         # JAX has no reliable thread setting, and a build would otherwise borrow a second core.
         os.sched_setaffinity(0, {min(ALL_CORES)})
 

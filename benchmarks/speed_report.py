@@ -1,4 +1,4 @@
-"""The speed benchmark's saved timings, with a table and a figure for the peers and for the ways in."""
+"""The speed benchmark's saved timings, with a table and a figure for the peers, the ways in and a GPU."""
 
 import json
 import statistics
@@ -47,6 +47,6 @@ def save(folder: Path, table: str, name: str, rounds: list[tuple[float, float]])
 
 
 def draw(folder: Path) -> None:
-    for table in ("peers", "ways"):
+    for table in ("peers", "ways", "gpu"):
         if timings := _read(folder, table):
             publish(folder, table, markdown(HEADER, [cells(*row) for row in timings.items()]), figure(timings))
