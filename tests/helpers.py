@@ -5,6 +5,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pytest
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
@@ -19,6 +20,8 @@ from sb3_aisac.behavior.rule import BehaviorRule
 
 ROOT = Path(__file__).parents[1]
 ALGORITHMS = [AISAC, ActiveSAC, ActiveTD3, ActiveTQC]
+every_device = pytest.mark.parametrize("device", ["cpu", *["cuda"] * th.cuda.is_available()])
+needs_gpu = pytest.mark.skipif(not th.cuda.is_available(), reason="needs a GPU")
 
 
 class CountingEnv(gym.Env):

@@ -10,7 +10,7 @@ from stable_baselines3.common.noise import NormalActionNoise
 from sb3_aisac import ActiveSAC
 from sb3_aisac.networks.nests import leaves
 from sb3_aisac.replay.sampling import DeviceCopy
-from tests.helpers import CountingEnv, assert_same, counting_envs, small
+from tests.helpers import CountingEnv, assert_same, counting_envs, every_device, small
 
 LEAN = {"optimize_memory_usage": True, "replay_buffer_kwargs": {"handle_timeout_termination": False}}
 
@@ -107,7 +107,7 @@ def test_sb3s_plain_class_samples_as_it_does_for_sac():
     assert batch.observations[:, 1].mean().item() == pytest.approx(25.5, abs=0.5)
 
 
-@pytest.mark.parametrize("device", ["cpu", *["cuda"] * th.cuda.is_available()])
+@every_device
 @pytest.mark.parametrize("kwargs", [{}, LEAN], ids=["two arrays", "one array"])
 def test_a_copy_on_the_device_follows_the_buffer(device, kwargs):
     model = small(counting_envs(2), buffer_size=20, gradient_steps=0, device=device, **kwargs).learn(6)

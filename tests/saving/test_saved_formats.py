@@ -51,9 +51,9 @@ SINCE = {"gsde": 2, "masked": 2}
 ALONE = ["aisac", "discrete", "dict"]
 
 
-def build(name):
+def build(name, **others):
     algorithm, make_env, kwargs = CASES[name]
-    return small(make_env(), algorithm, buffer_size=32, **kwargs)
+    return small(make_env(), algorithm, buffer_size=32, **kwargs | others)
 
 
 def first_observations(buffer):
