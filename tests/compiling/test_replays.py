@@ -20,9 +20,8 @@ from torch import nn
 from sb3_aisac import AISAC
 from sb3_aisac.compiling import backends
 from tests.compiling.helpers import interpret_instead_of_building, needs_compiler
-from tests.helpers import CountingEnv, MaskedEnv, OnStep, SpaceEnv, assert_same, counting_envs, small
+from tests.helpers import CountingEnv, MaskedEnv, OnStep, SpaceEnv, assert_same, counting_envs, every_device, needs_gpu, small
 
-every_device = pytest.mark.parametrize("device", ["cpu", *["cuda"] * th.cuda.is_available()])
 SETTINGS = {"factor": 1.0}
 
 
@@ -154,10 +153,19 @@ def test_auto_builds_once_many_short_runs_add_up(interpreted, monkeypatch):
     assert (found[4], found[-1]) == (0, 2)
 
 
-@pytest.mark.skipif(not th.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("device", ["cuda"])
-def test_auto_does_not_capture_on_cuda(device):
-    assert not n_replayed(paced(compile="auto", device=device).learn(100_000, OnStep(lambda model: model.num_timesteps < 80)))
+@needs_gpu
+def test_auto_does_not_capture_on_cuda():
+    assert not n_replayed(paced(compile="auto", device="cuda").learn(100_000, OnStep(lambda model: model.num_timesteps < 80)))
+
+
+@needs_gpu
+def test_models_in_threads_capture_on_cuda_as_they_do_alone():
+    def run(seed):
+        return paced(compile=True, device="cuda", seed=seed).learn(120).get_parameters()
+
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(run, range(8)))
+    assert_same(together, list(map(run, range(8))))
 
 
 @pytest.mark.parametrize("lack", ["a compiler", "Inductor", "the loader", "a cache"])
@@ -226,10 +234,11 @@ CHANGES = {
 }
 
 
+@every_device
 @pytest.mark.parametrize("change", CHANGES)
-def test_what_a_callback_changes_reaches_a_replayed_model(interpreted, change):
+def test_what_a_callback_changes_reaches_a_replayed_model(interpreted, device, change):
     def run(compile, change):
-        model = paced(**extractor(function=lambda self, x: self.factor * x), compile=compile)
+        model = paced(**extractor(function=lambda self, x: self.factor * x), compile=compile, device=device)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "AISAC runs uncompiled")
             # At this step an update is due.
@@ -243,8 +252,9 @@ def test_what_a_callback_changes_reaches_a_replayed_model(interpreted, change):
         th.testing.assert_close(run(False, id), plain, atol=1e-4, rtol=0)
 
 
-def test_a_copy_of_a_replayed_model_trains_its_own_weights(interpreted):
-    model = paced(compile=True).learn(80)
+@every_device
+def test_a_copy_of_a_replayed_model_trains_its_own_weights(interpreted, device):
+    model = paced(compile=True, device=device).learn(80)
     model._logger = None
     twin, before = copy.deepcopy(model), copy.deepcopy(model.get_parameters())
     twin.learn(20, reset_num_timesteps=False)
