@@ -16,6 +16,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -99,10 +100,12 @@ def timed_rows(args: argparse.Namespace) -> Iterator[Row]:
             if "whole" in args.parts:
                 yield from whole_runs(sac, args.device)
     for table, pairs, device in (("ways", WAYS_IN, args.device), ("gpu", ON_A_GPU, "cuda")):
-        names = [name for name in pairs if table in args.parts and any(text in name for text in args.only)]
-        for theirs, sharing in groupby(names, {name: pairs[name][1] for name in names}.__getitem__):
+        rows = [
+            (name, *pair) for name, pair in pairs.items() if table in args.parts and any(text in name for text in args.only)
+        ]
+        for theirs, sharing in groupby(rows, itemgetter(2)):
             with started(theirs, device) as baseline:
-                yield from ((table, name, compare(pairs[name][0], baseline, device, args.rounds)) for name in sharing)
+                yield from ((table, name, compare(ours, baseline, device, args.rounds)) for name, ours, _ in sharing)
 
 
 def main() -> None:
