@@ -130,6 +130,6 @@ ON_A_GPU = {
     "AISAC": (AISAC, SAC),
     "AISAC, `compile=False`": (PEERS["AISAC, `compile=False`"], SAC),
     "AISAC, at SAC's network and batch size": (PEERS["AISAC, compiled, at SAC's network and batch size"], SAC),
-    "AISAC, on one core of that machine's CPU": (_pair(device="cpu")[0], SAC),
+    "AISAC, on one thread of that machine's CPU": (_pair(device="cpu")[0], SAC),
     **{name: WAYS_IN[name] for name in ("64 envs", "Humanoid-v5", "Images")},
 }
