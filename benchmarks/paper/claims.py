@@ -48,7 +48,7 @@ def _across_rates(runs: dict[str, Runs]) -> str:
 
 def claims_table(out: Path) -> str:
     """A cell is empty until both its arms have run."""
-    figures, tuning = load(out / "figures"), load(out / "tuning")
+    figures, tuning = load(out / "figures"), load(out / "long_tuning")
     columns = list(product((budget.env for budget in FIGURES), CRITICS))
     rows = [
         [text, *(_at_the_best_rate(figures.get(env, {}), critic, *claim) for env, critic in columns)]

@@ -102,6 +102,12 @@ def _effects(out: Path) -> Iterator[list[str]]:
                 yield [env, f"{share:g}", *both.cells(), training]
 
 
+def _samples(out: Path) -> Iterator[list[str]]:
+    for env, runs in by_dimension(beside_the_ablation(out, "samples")):
+        for both in by_action_samples(runs):
+            yield [env, str(both.first[0].settings["n_action_samples"]), str(samples_per_update(both)), *both.cells()]
+
+
 def _variants(out: Path) -> Iterator[list[str]]:
     for parent in PARENTS:
         for env, runs in by_dimension(load(out / "variants")):
@@ -114,5 +120,6 @@ def gains_tables(out: Path) -> dict[str, str]:
     return {
         "gains": markdown(["Setting", "Task", "Dimensions", "Steps", *compared, "Gain over isotropic"], list(_gains(out))),
         "effects": markdown(["Task", "`acting_share`", *compared, "Training episodes"], list(_effects(out))),
+        "samples": markdown(["Task", "`n_action_samples`", "Samples per update", *compared], list(_samples(out))),
         "variants": markdown(["Variant", "Task", "Seeds", "Parent", "Gain", "Visible gain"], list(_variants(out))),
     }

@@ -79,9 +79,9 @@ def _diagnostics(groups: Groups) -> Figure:
     return figure
 
 
-def _actor_rates(groups: Groups) -> Figure:
-    figure, axes = panels(len(groups))
-    for ax, (env, runs) in zip(axes, reversed(groups.items()), strict=True):
+def _actor_rates(tasks: list[tuple[str, dict[str, Runs]]]) -> Figure:
+    figure, axes = panels(len(tasks))
+    for ax, (env, runs) in zip(axes, tasks, strict=True):
         for arm in ARMS:
             by_rate = {rate: mean_return(seeds) for rate, seeds in by_value(runs, arm).items()}
             value, low, high = np.array([statistics.mean(returns) for returns in by_rate.values()]).reshape(-1, 3).T
@@ -89,7 +89,9 @@ def _actor_rates(groups: Groups) -> Figure:
             ax.fill_between(list(by_rate), low, high, color=COLORS[arm], alpha=0.2, linewidth=0)
             for rate, returns in by_rate.items():
                 ax.plot([rate] * len(returns), returns, ".", color=COLORS[arm])
-        ax.set(title=env, xscale="log", xlabel="actor learning rate", ylabel="mean return over training")
+        steps = next(iter(runs.values()))[0].steps[-1]
+        ax.set_title(f"{env}, {steps:,.0f} steps")
+        ax.set(xscale="log", xlabel="actor learning rate", ylabel="mean return over training")
         ax.legend(fontsize="small")
     return figure
 
@@ -110,9 +112,9 @@ def _gains_by_task(ax: Axes, out: Path) -> None:
     ax.set_xlabel("task (action dimensions)")
 
 
-def _gains_by_samples(ax: Axes, groups: Groups) -> None:
+def _gains_by_samples(ax: Axes, out: Path) -> None:
     counts: set[int] = set()
-    for env, runs in groups.items():
+    for env, runs in by_dimension(beside_the_ablation(out, "samples")):
         pairs = by_action_samples(runs)
         counts.update(map(samples_per_update, pairs))
         _draw_gains(ax, list(map(samples_per_update, pairs)), pairs, env, "o-")
@@ -121,19 +123,15 @@ def _gains_by_samples(ax: Axes, groups: Groups) -> None:
     ax.minorticks_off()
 
 
-def _gains(out: Path) -> Figure:
-    sampled = beside_the_ablation(out, "samples")
-    figure, (axes,) = grid(1, 1 + bool(sampled))
+def _gains(out: Path, draw: Callable[[Axes, Path], None]) -> Figure:
+    figure, (ax,) = panels(1)
     figure.set_size_inches(1.3 * figure.get_size_inches())
-    _gains_by_task(axes[0], out)
-    if sampled:
-        _gains_by_samples(axes[1], sampled)
-    for ax in axes:
-        if ax.containers:
-            ax.legend(fontsize="small")
-        ax.axhline(0, color="gray", linewidth=0.8)
-        ax.set_ylabel("gain over on-policy draws")
-        ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    draw(ax, out)
+    if ax.containers:
+        ax.legend(fontsize="small")
+    ax.axhline(0, color="gray", linewidth=0.8)
+    ax.set_ylabel("gain over on-policy draws")
+    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     return figure
 
 
@@ -154,10 +152,12 @@ def save_figures(out: Path) -> None:
     if groups := load(out / "figures"):
         figures |= {FIGURE_NAMES[env]: _paper_figure(env, runs) for env, runs in groups.items()}
         figures["diagnostics.png"] = _diagnostics(groups)
-    if groups := load(out / "tuning"):
-        figures["actor_rates.png"] = _actor_rates(groups)
+    if tasks := [task for stage in ("long_tuning", "tuning") for task in by_dimension(load(out / stage))]:
+        figures["actor_rates.png"] = _actor_rates(tasks)
     if any(load(out / stage) for stage in SETTINGS):
-        figures["gains.png"] = _gains(out)
+        figures["gains.png"] = _gains(out, _gains_by_task)
+    if load(out / "samples"):
+        figures["samples.png"] = _gains(out, _gains_by_samples)
     if groups := beside_the_ablation(out, "effects"):
         names = {label: f"acting_share={share:g}" for label, share in SHARES_COMPARED.items()} | {"on-policy": "on-policy"}
         figures["effects.png"] = _returns(by_dimension(groups), names, behavior_returns, "return of the training episodes")

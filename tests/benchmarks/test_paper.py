@@ -17,7 +17,7 @@ from tests.helpers import ROOT
 
 register()
 
-FIGURES = {"figure_1.png", "diagnostics.png", "actor_rates.png", "gains.png", "effects.png", "variants.png"}
+FIGURES = {"figure_1", "diagnostics", "actor_rates", "gains", "samples", "effects", "variants"}
 PUBLISHED = ROOT / "benchmarks/results/paper"
 
 
@@ -68,9 +68,9 @@ def test_the_whole_pipeline_at_a_tiny_scale(monkeypatch, capsys):
             if stage == "figures":
                 assert label.endswith(settings["critic_data"]) and (runs[0].diagnostics["critic_error"] > 0).all()
                 assert (runs[0].diagnostics["variance_reduction"][-1] == 1) == (arm == "on-policy")
-    assert {path.name for path in out.glob("*.png")} == FIGURES
+    assert {path.stem for path in out.glob("*.png")} == FIGURES
     n_rows = {path.stem: len(path.read_text().splitlines()) - 2 for path in out.glob("*.md")}
-    assert n_rows == {"claims": 6, "gains": 3, "effects": 3, "variants": 3}
+    assert n_rows == {"claims": 6, "gains": 3, "samples": 4, "effects": 3, "variants": 3}
 
 
 def test_the_committed_data_redraws_the_manuals_figures_and_table():
