@@ -72,10 +72,11 @@ def _diagnostics(groups: Groups) -> Figure:
                 logs[np.isinf(logs)] = np.nan
                 line = draw_curve(ax, stack(seeds, "steps")[0], logs, f"{arm}, {critic}", COLORS[arm])
                 line.set_linestyle("-" if critic == "replay" else "--")
-            ax.yaxis.set_major_formatter(
-                lambda exponent, _: np.format_float_positional(10**exponent, 2, fractional=False, trim="-")
-            )
+            ax.yaxis.set_major_formatter(lambda exponent, _: f"{float(f'{10**exponent:.2g}'):g}")
             label_steps(ax, env, y_label)
+            # One legend serves them all, and covers no curve.
+            ax.legend(handles=[]).remove()
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
     return figure
 
 
