@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from sb3_aisac import AISAC
 from sb3_aisac.aisac.units import FeatureMoments
-from sb3_aisac.estimators.categorical import project
+from sb3_aisac.estimators.categorical import add_in_any_order, project
 from sb3_aisac.replay.sampling import Batch
 from tests.helpers import CountingEnv, SpaceEnv, small, weights
 
@@ -155,6 +155,18 @@ def test_the_projection_matches_a_sum_of_triangles(seed):
     probs, places, atoms = th.rand(3, 7).softmax(-1), 3 * th.randn(3, 7), th.linspace(-3, 3, 7)
     triangles = (1 - (places.clamp(-3, 3).unsqueeze(-1) - atoms).abs()).clamp_min(0)
     th.testing.assert_close(project(probs, places, 3.0), (probs.unsqueeze(-1) * triangles).sum(1))
+
+
+@given(st.integers(0, 999))
+def test_the_sum_for_gpus_is_right_in_any_order_and_keeps_a_nan(seed):
+    th.manual_seed(seed)
+    masses, bins, order = (3 * th.randn(2, 200)).softmax(-1), th.randint(5, (2, 200)), th.randperm(200)
+    found = add_in_any_order(th.zeros(2, 5), bins, masses)
+    expected = (th.nn.functional.one_hot(bins, 5) * masses.double().unsqueeze(-1)).sum(1)
+    th.testing.assert_close(found, expected.float(), rtol=3e-7, atol=1e-12)
+    assert th.equal(found, add_in_any_order(th.zeros(2, 5), bins[:, order], masses[:, order]))
+    masses[1, 0] = th.nan
+    assert add_in_any_order(th.zeros(2, 5), bins, masses).isnan().any(1).tolist() == [False, True]
 
 
 def test_the_categorical_target_is_the_lesser_critics_distribution_moved_by_the_reward():
