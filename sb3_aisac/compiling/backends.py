@@ -1,5 +1,6 @@
 """Turning a recording into something fast: a shared library on a CPU, and a CUDA graph on a GPU."""
 
+import gc
 import hashlib
 import os
 import subprocess
@@ -8,13 +9,15 @@ import tempfile
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
+from weakref import WeakValueDictionary
 
 import torch as th
 from platformdirs import user_cache_path
 
 from sb3_aisac.compiling.recording import Recording
 from sb3_aisac.compiling.support import BuildError
+from sb3_aisac.guards.randomness import GLOBAL_GENERATORS
 
 BUILD_SCRIPT = Path(__file__).with_name("build_script.py")
 # From a recording's inputs to its outputs.
@@ -85,23 +88,32 @@ def interpret(recording: Recording) -> Run:
     return th.no_grad()(lambda inputs: namespace["run"](*inputs))
 
 
-def capture(recording: Recording, given: list[th.Tensor]) -> Run:
-    """:param given: the arguments and noises of one call"""
-    run, graph, device = interpret(recording), th.cuda.CUDAGraph(), given[0].device
-    slots = [tensor.clone() for tensor in given]
-    with th.cuda.device(device):
-        stream = th.cuda.Stream()
-        stream.wait_stream(th.cuda.current_stream())
-        # cuBLAS and cuDNN set themselves up on a stream's first call, which a capture must not hold.
-        with th.cuda.stream(stream):
-            run([*slots, *(tensor.clone() for tensor in recording.held)])
-        with th.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-            outputs = run([*slots, *recording.held])
+class Capture:
+    """A CUDA graph, with all the memory that it reads."""
 
-    def replay(inputs: list[th.Tensor]) -> list[th.Tensor]:
-        for slot, tensor in zip(slots, inputs, strict=False):
+    # torch reuses its streams, and a graph that is destroyed frees the cuBLAS workspace of every graph from its stream.
+    _by_stream: ClassVar[WeakValueDictionary[th.cuda.Stream, set[th.cuda.CUDAGraph]]] = WeakValueDictionary()
+
+    def __init__(self, recording: Recording, given: list[th.Tensor]) -> None:
+        """:param given: the arguments and noises of one call"""
+        self.run, self.graph = interpret(recording), th.cuda.CUDAGraph()
+        self.slots = [tensor.clone() for tensor in given]
+        # A capture takes over the device's generator, and only one may be under way.
+        with GLOBAL_GENERATORS, th.cuda.device(given[0].device):
+            # An earlier model's graph would break this capture if it were collected in the middle.
+            gc.collect()
+            stream = th.cuda.Stream()
+            self.neighbours = self._by_stream.setdefault(stream, set())
+            self.neighbours.add(self.graph)
+            stream.wait_stream(th.cuda.current_stream())
+            # cuBLAS and cuDNN set themselves up on a stream's first call, which a capture must not hold.
+            with th.cuda.stream(stream):
+                self.run([*self.slots, *(tensor.clone() for tensor in recording.held)])
+            with th.cuda.graph(self.graph, stream=stream, capture_error_mode="thread_local"):
+                self.outputs = self.run([*self.slots, *recording.held])
+
+    def __call__(self, inputs: list[th.Tensor]) -> list[th.Tensor]:
+        for slot, tensor in zip(self.slots, inputs, strict=False):
             slot.copy_(tensor)
-        graph.replay()
-        return [output.clone() for output in outputs]
-
-    return replay
+        self.graph.replay()
+        return [output.clone() for output in self.outputs]

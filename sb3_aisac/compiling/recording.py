@@ -20,6 +20,7 @@ except ImportError:
     TorchDispatchMode = object  # type: ignore[assignment, misc]
 
 HEADER = "import torch\nfrom math import inf, nan\nfrom torch import device\n\n"
+COPIES = (th.ops.aten.to, th.ops.aten._to_copy, th.ops.aten.copy_)
 
 
 class NotRecordableError(Exception):
@@ -60,8 +61,10 @@ def _identity(tensor: th.Tensor) -> tuple[Any, ...]:
 
 
 class _Recorder(TorchDispatchMode):
-    def __init__(self) -> None:
+    def __init__(self, device: th.device) -> None:
         super().__init__()
+        self.device = device
+        self.constants: list[str] = []
         self.lines: list[str] = []
         self.names: dict[tuple[Any, ...], str] = {}
         # Keeping every tensor alive keeps its address unique.
@@ -76,7 +79,24 @@ class _Recorder(TorchDispatchMode):
         self.made.add(tensor.untyped_storage().data_ptr())
         return name
 
+    def _define_constant(self, tensor: th.Tensor) -> None:
+        value = f"torch.tensor({tensor.tolist()}, dtype={tensor.dtype}, device={tensor.device!r})"
+        if not tensor.is_cpu:
+            # A CUDA graph cannot hold a copy from the host, so that is made once, outside.
+            name = f"c{len(self.constants)}"
+            self.constants.append(f"{name} = {value}\n")
+            value = f"{name}.clone()"
+        self.lines.append(f"{self.define(tensor)} = {value}")
+
+    def _require_on_device(self, value: Any, is_operand: bool = False) -> None:
+        """A CUDA graph replays no work of the CPU's. A single number there is safe as an operand, if it is a constant."""
+        for part in value if isinstance(value, list | tuple) else ():
+            self._require_on_device(part, is_operand)
+        if isinstance(value, th.Tensor) and value.device.type != self.device.type and (value.ndim or not is_operand):
+            raise NotRecordableError(f"it uses a tensor on the {value.device.type}")
+
     def _hold(self, tensor: th.Tensor) -> str:
+        self._require_on_device(tensor)
         storage = tensor.untyped_storage()
         if storage.data_ptr() not in self.held:
             if storage.data_ptr() in self.made:
@@ -99,8 +119,7 @@ class _Recorder(TorchDispatchMode):
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if function is th.ops.aten.lift_fresh.default:
-            constant = f"torch.tensor({args[0].tolist()}, dtype={args[0].dtype}, device={args[0].device!r})"
-            self.lines.append(f"{self.define(args[0])} = {constant}")
+            self._define_constant(args[0])
             return args[0]
         indexes_by_position = function is th.ops.aten.index.Tensor and all(i is None or i.dtype != th.bool for i in args[1])
         is_unrepeatable = any(tag.name in UNREPEATABLE_TAGS for tag in function.tags)
@@ -110,6 +129,7 @@ class _Recorder(TorchDispatchMode):
         result = function(*args, **kwargs)
         if isinstance(result, int | float):
             raise NotRecordableError(f"it calls {function}")
+        self._require_on_device([args, result], is_operand=function.overloadpacket not in COPIES)
         if function is not th.ops.aten.detach.default:
             # An operation such as squeeze_ changes no value, and its twin leaves the earlier name valid.
             name = str(function).replace("_.", ".") if th.Tag.inplace_view in function.tags else str(function)
@@ -123,7 +143,8 @@ class _Recorder(TorchDispatchMode):
 
 def record(function: Callable[..., Any], arguments: tuple[Any, ...], device: th.device) -> Recording:
     """Record ``function(noise, *arguments)``. Every tensor that it changes is put back."""
-    recorder, arguments = _Recorder(), map_nest(lambda tensor: tensor.clone(memory_format=th.contiguous_format), arguments)
+    recorder = _Recorder(device)
+    arguments = map_nest(lambda tensor: tensor.clone(memory_format=th.contiguous_format), arguments)
     inputs = {recorder.define(tensor): tensor for tensor in leaves(arguments)}
     n_arguments = len(inputs)
 
@@ -145,4 +166,5 @@ def record(function: Callable[..., Any], arguments: tuple[Any, ...], device: th.
     inputs |= {f"h{index}": flat for index, flat in enumerate(held)}
     body = "\n    ".join([f"def run({', '.join(inputs)}):", *recorder.lines, f"return {returned}"])
     described = [(list(tensor.shape), tensor.dtype) for tensor in inputs.values()]
-    return Recording(f"{HEADER}INPUTS = {described}\n\n{body}\n", noise_shapes, held, recorder.reached, result)
+    source = f"{HEADER}INPUTS = {described}\n{''.join(recorder.constants)}\n{body}\n"
+    return Recording(source, noise_shapes, held, recorder.reached, result)

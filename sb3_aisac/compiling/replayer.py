@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch as th
 
-from sb3_aisac.compiling.backends import Build, Run, capture
+from sb3_aisac.compiling.backends import Build, Capture, Run
 from sb3_aisac.compiling.recording import NotRecordableError, record
 from sb3_aisac.compiling.support import BuildError, require_private_names
 from sb3_aisac.guards.randomness import RandomStream, global_state
@@ -48,7 +48,7 @@ class Replay:
         inputs = [*map(th.Tensor.contiguous, tensors), *self.fixed_inputs]
         if self.run is None:
             given = [tensor.to(self.device) for tensor in inputs[: len(inputs) - len(self.recording.held)]]
-            self.run = self.build.wait() if self.build else capture(self.recording, given)
+            self.run = self.build.wait() if self.build else Capture(self.recording, given)
         generator.standard_normal(dtype=np.float32, out=self.noise)
         outputs = iter(self.run(inputs))
         return map_nest(lambda _: next(outputs), self.recording.result)

@@ -5,6 +5,7 @@ A build takes a quarter of a minute, so most cases run the recording's own sourc
 """
 
 import copy
+import gc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -59,6 +60,9 @@ CASES = {
         "policy": "CnnPolicy",
         "learning_rate": 1e-5,
     },
+    "constants in a layer": lambda: extractor(
+        function=lambda self, x: x[:, [3, 1, 2, 0]] * x.new_tensor([1, 2, 3, 4]).add_(1)
+    ),
     "discrete observations": lambda: {"env": SpaceEnv(spaces.MultiDiscrete([2, 3]))},
 }
 BUILT_CASES = list(CASES)[:5]
@@ -156,6 +160,37 @@ def test_auto_builds_once_many_short_runs_add_up(interpreted, monkeypatch):
 @needs_gpu
 def test_auto_does_not_capture_on_cuda():
     assert not n_replayed(paced(compile="auto", device="cuda").learn(100_000, OnStep(lambda model: model.num_timesteps < 80)))
+
+
+@needs_gpu
+def test_a_model_on_cuda_outlives_others_that_were_captured_on_its_stream(monkeypatch):
+    def start(seed):
+        return paced(compile=True, device="cuda", seed=seed, batch_size=256, policy_kwargs={"net_arch": [256, 256]}).learn(80)
+
+    expected = start(0).learn(20, reset_num_timesteps=False).get_parameters()
+    with monkeypatch.context() as patch:
+        stream, make = th.cuda.Stream(), th.cuda.Stream
+        patch.setattr(th.cuda, "Stream", lambda **kwargs: make(**kwargs) if kwargs else stream)
+        model = start(0)
+        start(1)
+    gc.collect()
+    th.cuda.empty_cache()
+    assert_same(model.learn(20, reset_num_timesteps=False).get_parameters(), expected)
+
+
+CPU_NUMBER = th.tensor(2.0)
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    "function",
+    [lambda self, x: x.cpu().cuda(), lambda self, x: x * th.tensor(2.0).cuda(), lambda self, x: x * CPU_NUMBER],
+    ids=["round trip", "copy", "held"],
+)
+def test_a_layer_that_uses_the_cpu_runs_plain_on_cuda(function):
+    with pytest.warns(UserWarning, match="runs uncompiled.*a tensor on the cpu"):
+        model = paced(**extractor(function=function), compile=True, device="cuda").learn(80)
+    assert n_replayed(model) == 0 and model._n_updates == 72
 
 
 @needs_gpu
