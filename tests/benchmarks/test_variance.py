@@ -2,6 +2,8 @@ from pathlib import Path
 
 from benchmarks import variance
 from sb3_aisac import AISAC
+from tests.benchmarks.helpers import RESULTS
+from tests.helpers import ROOT
 
 
 def test_runs_of_one_name_each_keep_their_row_and_seed_and_discrete_actions_are_measured(monkeypatch):
@@ -16,3 +18,7 @@ def test_runs_of_one_name_each_keep_their_row_and_seed_and_discrete_actions_are_
     rows = [line.strip("| ").split(" | ") for line in Path("out/variances.md").read_text().splitlines()[2:]]
     assert [row[:2] for row in rows] == [["Pendulum-v1", "3"], ["Pendulum-v1", "4"], ["CartPole-v1", "5"]]
     assert [row[6] == "nan ± nan" for row in rows] == [False, False, True]
+
+
+def test_the_manual_has_the_published_table():
+    assert (RESULTS / "variance/variances.md").read_text() in (ROOT / "docs/results.md").read_text()
