@@ -15,7 +15,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 from stable_baselines3.common.buffers import ReplayBuffer
@@ -90,14 +90,20 @@ def _check_version(stamp: dict[str, Any], path: File) -> None:
         )
 
 
-def check_checkpoint(path: File, algorithm: str) -> dict[str, Any]:
-    """Refuse a file that ``algorithm`` cannot load, and return its attributes with nothing unpickled."""
+class Checkpoint(NamedTuple):
+    attributes: dict[str, Any]
+    system_info: str
+
+
+def check_checkpoint(path: File, algorithm: str) -> Checkpoint:
+    """Refuse a file that ``algorithm`` cannot load, and read it with nothing unpickled."""
     with _reading(path, "zip") as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 if damaged := archive.testzip():
                     raise zipfile.BadZipFile(f"{damaged} fails its checksum")
                 attributes = json.loads(archive.read("data"))
+                system_info = archive.read("system_info.txt").decode()
         except (zipfile.BadZipFile, KeyError, json.JSONDecodeError) as error:
             raise ValueError(f"{path} is truncated, damaged or not a checkpoint: {error}") from error
     stamp = attributes.get(STAMP)
@@ -107,7 +113,7 @@ def check_checkpoint(path: File, algorithm: str) -> dict[str, Any]:
             f"{path} is a checkpoint of another algorithm{author}, not of {algorithm}. Load it with the class that saved it."
         )
     _check_version(stamp, path)
-    return attributes
+    return Checkpoint(attributes, system_info)
 
 
 def read_replay_buffer(path: File) -> ReplayBuffer:

@@ -3,6 +3,7 @@
 import base64
 import io
 import pickle
+from collections.abc import Container
 from types import SimpleNamespace
 from typing import Any
 
@@ -29,15 +30,21 @@ class Unpickler(pickle.Unpickler):
 READER = SimpleNamespace(__name__="pickle", Unpickler=Unpickler, load=pickle.load)
 
 
-def migrated_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
-    """Those of a checkpoint's attributes that SB3's own unpickling would not find."""
-    pickles = {
+def pickles(attributes: dict[str, Any]) -> dict[str, bytes]:
+    return {
         name: base64.b64decode(value[":serialized:"])
         for name, value in attributes.items()
         if isinstance(value, dict) and ":serialized:" in value
     }
-    moved = {name: data for name, data in pickles.items() if any(module.encode() in data for module in MOVED_MODULES)}
-    return {name: Unpickler(io.BytesIO(data)).load() for name, data in moved.items()}
+
+
+def migrated_attributes(attributes: dict[str, Any], replaced: Container[str]) -> dict[str, Any]:
+    """Those of a checkpoint's attributes that SB3's own unpickling would not find."""
+    return {
+        name: Unpickler(io.BytesIO(data)).load()
+        for name, data in pickles(attributes).items()
+        if name not in replaced and any(module.encode() in data for module in MOVED_MODULES)
+    }
 
 
 def added_attributes(attributes: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import io
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self
 
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import GymEnv
@@ -14,11 +14,10 @@ from stable_baselines3.her import HerReplayBuffer
 from sb3_aisac.guards.errors import DivergenceError
 from sb3_aisac.guards.snapshots import Snapshot, all_finite, torch_state
 from sb3_aisac.replay.choosing import import_buffer
+from sb3_aisac.saving.bytecode import replacements_for_bytecode
 from sb3_aisac.saving.files import STAMP, File, atomic_write, check_checkpoint, make_stamp, read_replay_buffer
 from sb3_aisac.saving.migrations import added_attributes, migrated_attributes
 from sb3_aisac.saving.overrides import resolve_overrides
-
-Self = TypeVar("Self", bound="SafePersistence")
 
 
 class SafePersistence(OffPolicyAlgorithm):
@@ -44,7 +43,7 @@ class SafePersistence(OffPolicyAlgorithm):
 
     @classmethod
     def load(
-        cls: type[Self],
+        cls,
         path: File,
         env: GymEnv | None = None,
         device: Any = "auto",
@@ -54,8 +53,10 @@ class SafePersistence(OffPolicyAlgorithm):
         **kwargs: Any,
     ) -> Self:
         """Load a model, with the arguments of SB3's ``load``. The file is a pickle: trust its source."""
-        saved = check_checkpoint(path, cls.algorithm_name)
-        custom_objects = migrated_attributes(saved) | (custom_objects or {})
+        checkpoint = check_checkpoint(path, cls.algorithm_name)
+        saved, custom_objects = checkpoint.attributes, dict(custom_objects or {})
+        custom_objects |= replacements_for_bytecode(checkpoint, custom_objects | kwargs, path)
+        custom_objects |= migrated_attributes(saved, replaced=custom_objects)
         changes = resolve_overrides(cls, saved, custom_objects, kwargs)
         return super().load(
             path, env, device, custom_objects, print_system_info, force_reset, **added_attributes(saved) | changes

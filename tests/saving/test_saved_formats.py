@@ -130,6 +130,40 @@ def test_format_1_keeps_its_statistics_unless_it_had_measured_none(experience):
     assert th.equal(mean, before) == bool(experience)
 
 
+class Doubled(th.nn.Module):
+    def forward(self, values):
+        return 2 * th.tanh(values)
+
+
+# Python 3.11 saved a script's own versions of these as bytecode.
+OWN_CODE = {
+    "learning_rate": lambda left: 1e-3 * left + 1e-5,
+    "actor_learning_rate": lambda left: 2e-3 * left + 1e-5,
+    "policy_kwargs": {"net_arch": [8], "activation_fn": Doubled},
+}
+
+
+@pytest.mark.parametrize("missing", OWN_CODE)
+def test_another_pythons_bytecode_is_asked_for_by_name(missing):
+    given = {name: value for name, value in OWN_CODE.items() if name != missing}
+    with pytest.raises(ValueError, match=rf"Python 3.11 compiled.*load\(\.\.\., {missing}=\.\.\.\)"):
+        AISAC.load(DATA / "format_1/own_code", **given)
+
+
+@pytest.mark.parametrize("given", [OWN_CODE, {"custom_objects": OWN_CODE}], ids=["keywords", "custom_objects"])
+def test_a_file_with_another_pythons_bytecode_opens_whole_with_that_code_passed_again(given):
+    model = AISAC.load(DATA / "format_1/own_code", build("aisac").env, device="cpu", **given)
+    saved = np.load(DATA / "format_1/own_code.npz")
+    np.testing.assert_allclose(model.predict(saved["observations"], deterministic=True)[0], saved["actions"], atol=1e-5)
+    assert model.lr_schedule(0.5) == pytest.approx(5.1e-4)
+    assert model._n_updates == saved["n_updates"] < model.learn(40)._n_updates
+
+
+def test_this_pythons_bytecode_opens_as_it_is():
+    build("aisac", learning_rate=lambda left: left / 100).save("model")
+    assert AISAC.load("model").lr_schedule(0.5) == 0.005
+
+
 if __name__ == "__main__":
     folder = DATA / f"format_{FORMAT_VERSION}"
     folder.mkdir(exist_ok=True)
