@@ -25,7 +25,7 @@ MOCKS = {
 }
 MACHINE = {"SYSTEM": "Linux", "OFFERED": "2.16.0, 2.13.0"}
 WITH_CPU_BUILDS = {"OFFERED": "2.16.0, 2.13.0+cpu, 2.13.0, 2.9.1+cpu"}
-PROJECT, OFFERED_BUILD, CPU_INDEX = "--editable .[test]", "--no-deps torch>=2.8,==2.13.0+cpu", "/whl/cpu torch>=2.8"
+PROJECT, OFFERED_BUILD, CPU_INDEX = "--editable .[test]", "--no-deps torch>=2.13,==2.13.0+cpu", "/whl/cpu torch>=2.13"
 
 
 @pytest.fixture(autouse=True)
@@ -83,8 +83,8 @@ def test_installing_is_repeated_only_after_a_failure_or_a_change():
 
 def test_a_python_that_is_too_old_is_named_and_another_can_be_chosen():
     result = set_up(TOO_OLD="1")
-    assert result.returncode != 0 and "python3 is not Python 3.10 or later" in result.stderr and not Path(".venv").exists()
-    shutil.copy("mocks/python3", "mocks/python3.12")
+    assert result.returncode != 0 and "python3 is not Python 3.14 or later" in result.stderr and not Path(".venv").exists()
+    shutil.copy("mocks/python3", "mocks/python3.14")
     Path("mocks/python3").write_text("#!/bin/sh\nexit 1\n")
-    assert set_up(PYTHON="python3.12", GPU="1").returncode == 0
+    assert set_up(PYTHON="python3.14", GPU="1").returncode == 0
     assert_installs(PROJECT)

@@ -43,7 +43,8 @@ def _across_rates(runs: dict[str, Runs]) -> str:
         active and active.keys() == on_policy.keys() and (cells := on_shared_seeds(*active.values(), *on_policy.values()))
     ):
         return ""
-    return verdict(*(returns.mean(0) for returns in np.split(np.array([mean_return(cell) for cell in cells]), 2)))
+    first, second = np.split(np.array([mean_return(cell) for cell in cells]), 2)
+    return verdict(first.mean(0), second.mean(0))
 
 
 def claims_table(out: Path) -> str:

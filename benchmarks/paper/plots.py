@@ -126,7 +126,7 @@ def _gains_by_samples(ax: Axes, out: Path) -> None:
 
 def _gains(out: Path, draw: Callable[[Axes, Path], None]) -> Figure:
     figure, (ax,) = panels(1)
-    figure.set_size_inches(1.3 * figure.get_size_inches())
+    figure.set_size_inches(*(1.3 * figure.get_size_inches()))
     draw(ax, out)
     if ax.containers:
         ax.legend(fontsize="small")

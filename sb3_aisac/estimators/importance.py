@@ -1,11 +1,7 @@
 """Importance ratios, and measures of what they gain and cost."""
 
-from typing import TypeVar
-
 import numpy as np
 import torch as th
-
-Values = TypeVar("Values", th.Tensor, np.ndarray)
 
 
 def importance_ratio(target_log_prob: th.Tensor, behavior_log_prob: th.Tensor) -> th.Tensor:
@@ -13,7 +9,7 @@ def importance_ratio(target_log_prob: th.Tensor, behavior_log_prob: th.Tensor) -
     return (target_log_prob.detach() - behavior_log_prob.detach()).exp()
 
 
-def next_state_ratio(state_ratio: Values, ratio: Values, decay: float) -> Values:
+def next_state_ratio[Values: (th.Tensor, np.ndarray)](state_ratio: Values, ratio: Values, decay: float) -> Values:
     """
     One step of the trace that stands in for line 12's ratio of state distributions.
 

@@ -4,7 +4,7 @@ import copy
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
@@ -30,8 +30,6 @@ from sb3_aisac.guards.snapshots import Snapshot, all_finite, torch_state
 from sb3_aisac.guards.spaces import check_action_bounds, check_observation_space
 from sb3_aisac.networks.nests import map_nest
 from sb3_aisac.saving.persistence import SafePersistence
-
-Self = TypeVar("Self", bound="GuardedAlgorithm")
 
 # Steps between the copies of the weights that a diverged run goes back to.
 SNAPSHOT_INTERVAL = 1000
@@ -130,7 +128,7 @@ class GuardedAlgorithm(SafePersistence):
         super()._update_current_progress_remaining(min(num_timesteps, total_timesteps), total_timesteps)
 
     def learn(
-        self: Self,
+        self,
         total_timesteps: int = 100_000,
         callback: MaybeCallback = None,
         log_interval: int = 4,
