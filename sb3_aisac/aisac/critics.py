@@ -16,7 +16,7 @@ from sb3_aisac.estimators.categorical import project
 from sb3_aisac.networks.base import Network
 from sb3_aisac.networks.layers import EnsembleLinear, Layers
 from sb3_aisac.networks.normalization import ObservationNormalizer
-from sb3_aisac.networks.scaling import InputScale
+from sb3_aisac.networks.scaling import InputScale, Scaling
 from sb3_aisac.replay.sampling import Batch
 
 # The layers' outputs, or the bins, run from minus this to this.
@@ -79,12 +79,11 @@ class EnsembleCritic(Network):
     def input_readers(self) -> list[nn.Module]:
         return [next(layer for layer in self.modules() if isinstance(layer, EnsembleLinear))]
 
-    def scale_inputs(self, centre: th.Tensor, gain: th.Tensor, keep_outputs: bool, exactly: bool = False) -> None:
+    def scale_inputs(self, scaling: Scaling, keep_outputs: bool, exactly: bool = False) -> None:
         layers: Any = self.input_readers()
         assert self.input_scale is not None
-        self.input_scale.move(
-            centre, gain, [(layer.weight[:, : len(gain)], layer.bias) for layer in layers if keep_outputs], exactly
-        )
+        readers = [(layer.weight[:, : len(scaling.gain)], layer.bias) for layer in layers if keep_outputs]
+        self.input_scale.move(scaling, readers, exactly)
 
     def _outputs(self, inputs: th.Tensor) -> th.Tensor:
         return self.head(self.hidden(inputs.expand(self.n_critics, -1, -1)))

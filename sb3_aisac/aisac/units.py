@@ -5,8 +5,10 @@ import torch as th
 
 from sb3_aisac.actions.base import Noise
 from sb3_aisac.actions.masks import unmask
+from sb3_aisac.aisac.moments import FeatureMoments, common_reach, rounding_spread
 from sb3_aisac.aisac.policies import AISACPolicy
 from sb3_aisac.aisac.temperature import FixedTemperature
+from sb3_aisac.networks.scaling import MAX_INPUT, Scaling
 from sb3_aisac.replay.sampling import Batch
 
 SAMPLE_SIZE = 1024
@@ -22,42 +24,13 @@ SLACK = 4.0
 SILENT_SCALE = 1e-3
 # The critic's support reaches at least this many reward scales, times the horizon, to either side.
 LEAST_REACH = 1.5
-# A feature that varies is clipped at this many interquartile ranges before it is measured.
-FENCE = 10.0
-
-
-class FeatureMoments:
-    """The mean, variance and fourth moment of each feature."""
-
-    def __init__(self) -> None:
-        self.mean: np.ndarray = np.zeros(())
-        self.variance: np.ndarray = np.zeros(())
-        self.fourth: np.ndarray = np.zeros(())
-
-    def update(self, features: np.ndarray, weight: float) -> None:
-        low, median, high = np.quantile(features[:256], [0.25, 0.5, 0.75], axis=0)
-        reach = np.where(high - low > _rounding(median, features.dtype), FENCE * (high - low), np.inf)
-        features = features.astype(np.float64).clip(median - reach, median + reach)
-        shift = features.mean(0) - self.mean
-        self.mean = self.mean + weight * shift
-        squares = np.square(features - self.mean)
-        self.variance = (1 - weight) * (self.variance + np.square(weight * shift)) + weight * squares.mean(0)
-        self.fourth = (1 - weight) * self.fourth + weight * np.square(squares).mean(0)
-
-    def gain(self, rounding: np.ndarray) -> np.ndarray:
-        """One over the standard deviation. A rare or spiky feature is shrunk by its kurtosis, and a constant gets 0."""
-        varies = np.sqrt(self.variance) > rounding
-        variance = np.where(varies, self.variance, 1)
-        return varies / (np.sqrt(variance) * np.maximum(self.fourth / (3 * variance**2), 1))
-
-
-def _rounding(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """A spread that rounding alone could give."""
-    return np.maximum(8 * np.finfo(dtype).eps * np.abs(values), 1e-12 * (1 + np.abs(values)))
 
 
 class Units:
     """The running statistics. They are saved with the model, and the networks hold only what they compute with."""
+
+    # By feature, the largest gain that the networks have been given.
+    peak_gains = np.zeros(())
 
     def __init__(self) -> None:
         self.features, self.n_samples, self.due_at = FeatureMoments(), 0, 0
@@ -109,17 +82,20 @@ class Units:
         features, scaled = actor.features(sample.observations).cpu().numpy(), policy.scaled_dtypes != ""
         self.features.update(features, weight)
         mean = self.features.mean
-        rounding = np.where(
-            policy.scaled_dtypes == "float64", _rounding(mean, np.dtype("float64")), _rounding(mean, np.dtype("float32"))
-        )
-        gains = np.where(scaled, self.features.gain(rounding), 1)
-        centre, gain = (th.as_tensor(values, device=policy.device) for values in (mean * scaled, gains))
+        fine, coarse = (rounding_spread(mean, np.dtype(name)) for name in ("float64", "float32"))
+        gains = np.where(scaled, self.features.gain(np.where(policy.scaled_dtypes == "float64", fine, coarse)), 1)
+        reach = common_reach(features, mean)
+        # Weights that came trained on large raw inputs are right to read them so.
+        outgrown = reach * (scaled & (reach * self.peak_gains > MAX_INPUT))
+        self.peak_gains = np.maximum(self.peak_gains, gains)
+        scaling = Scaling(*(th.as_tensor(values, device=policy.device) for values in (mean * scaled, gains, outgrown)))
         if actor.is_learning():
-            actor.scale_inputs(centre, gain, keep_outputs=not actor_is_new)
+            actor.scale_inputs(scaling, keep_outputs=not actor_is_new)
         if policy.critic.is_learning():
-            policy.critic.scale_inputs(centre, gain, keep_outputs=not critic_is_new)
+            policy.critic.scale_inputs(scaling, keep_outputs=not critic_is_new)
             # The target averages the critic's weights, so it must read its inputs in the same way.
-            policy.critic_target.scale_inputs(centre, policy.critic.input_scale.gain.double(), not critic_is_new, exactly=True)
+            scaling = scaling._replace(gain=policy.critic.input_scale.gain.double())
+            policy.critic_target.scale_inputs(scaling, not critic_is_new, exactly=True)
 
     def _measure_rewards(
         self, rewards: np.ndarray, discounts: np.ndarray, weight: float, temperature: FixedTemperature, restart: bool

@@ -19,7 +19,7 @@ from sb3_aisac.guards.spaces import scale_action, unscale_action
 from sb3_aisac.networks.layers import Layers
 from sb3_aisac.networks.nests import leaves
 from sb3_aisac.networks.normalization import ObservationNormalizer
-from sb3_aisac.networks.scaling import InputScale
+from sb3_aisac.networks.scaling import InputScale, Scaling
 from sb3_aisac.saving.files import atomic_write
 from sb3_aisac.saving.migrations import migrate_weights, read_module
 
@@ -191,10 +191,10 @@ class BaseActor(Network, SafePolicy):
         ]
         return layers[:1] if self.net_arch else layers
 
-    def scale_inputs(self, centre: th.Tensor, gain: th.Tensor, keep_outputs: bool) -> None:
+    def scale_inputs(self, scaling: Scaling, keep_outputs: bool) -> None:
         layers: Any = self.input_readers()
         scale = next(module for module in self.latent_pi.modules() if isinstance(module, InputScale))
-        scale.move(centre, gain, [(layer.weight.T, layer.bias) for layer in layers if keep_outputs])
+        scale.move(scaling, [(layer.weight.T, layer.bias) for layer in layers if keep_outputs])
 
     @staticmethod
     def masked(logits: th.Tensor, masks: th.Tensor | None) -> th.Tensor:

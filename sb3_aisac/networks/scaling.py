@@ -1,10 +1,24 @@
 """Scaling a network's inputs, in a way that can follow the data without changing what the network computes."""
 
+from typing import NamedTuple
+
 import torch as th
 from torch import nn
 
 # Adam's steps would take too long to undo a larger weight, so the gain keeps whatever lies beyond this.
 MAX_WEIGHT = 0.5
+# A scaled feature beyond this drowns all the others.
+MAX_INPUT = 100.0
+
+
+class Scaling(NamedTuple):
+    """By feature, in float64."""
+
+    centre: th.Tensor
+    # 0 hides a feature that has never varied.
+    gain: th.Tensor
+    # How far a feature now commonly lies from the centre, if that dwarfs what it once did, and otherwise 0.
+    outgrown: th.Tensor
 
 
 class InputScale(nn.Module):
@@ -22,16 +36,17 @@ class InputScale(nn.Module):
         return th.addcmul(self.shift, (features - self.centre).float(), self.gain)
 
     @th.no_grad()
-    def move(
-        self, centre: th.Tensor, gain: th.Tensor, readers: list[tuple[th.Tensor, th.Tensor]], exactly: bool = False
-    ) -> None:
+    def move(self, scaling: Scaling, readers: list[tuple[th.Tensor, th.Tensor]], exactly: bool = False) -> None:
         """
-        Take a new centre and gain, in float64. A gain of 0 hides a feature that has never varied.
+        Take a new centre and gain.
 
         :param readers: the weight, shaped (..., input, output), and the bias of each layer that must not notice
         :param exactly: take this gain however large the weights become
         """
-        old_gain = self.gain.double()
+        (centre, gain, outgrown), old_gain = scaling, self.gain.double()
+        for weight, _ in readers:
+            # Weights that were fitted to a feature's jitter say nothing of its motion, so they start again.
+            weight.masked_fill_((outgrown * old_gain > MAX_INPUT).unsqueeze(-1), 0)
         if readers and not exactly:
             size = th.cat([weight.movedim(-2, 0).flatten(1) for weight, _ in readers], 1).square().mean(1).sqrt()
             gain = th.where(gain > 0, gain.maximum(old_gain * (size / MAX_WEIGHT).clamp(max=1)), old_gain).float().double()

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sb3_aisac import AISAC
-from sb3_aisac.aisac.units import FeatureMoments
+from sb3_aisac.aisac.moments import FeatureMoments
 from sb3_aisac.estimators.categorical import add_in_any_order, project
 from sb3_aisac.replay.sampling import Batch
 from tests.helpers import CountingEnv, SpaceEnv, small, weights
@@ -59,6 +59,7 @@ OBSERVATIONS = {
     "on an offset": {"show": lambda x, t: [1e4 + x]},
     "on an offset beyond float32": {"show": lambda x, t: [1e9 + 7 + x], "dtype": np.float64},
     "with spikes": {"show": lambda x, t: [1e6 if t % 97 == 3 else x]},
+    "often missing": {"show": lambda x, t: [-9999 if t % 10 == 3 else x]},
     "beside spikes": {"show": lambda x, t: [x, 1e4 * (t % 97 == 3)]},
     "constant at first": {"show": lambda x, t: [x * (t == 0 or t > 250)]},
     "a rare flag's neighbour": {"show": lambda x, t: [x, t % 400 == 7]},
@@ -68,7 +69,28 @@ OBSERVATIONS = {
 @pytest.mark.parametrize("case", OBSERVATIONS)
 def test_observations_in_any_units(case):
     env = Aiming(**OBSERVATIONS[case])
-    assert_aims(trained(env, 2400 if case in ("with spikes", "constant at first") else 1200), env)
+    assert_aims(trained(env, 2400 if case in ("with spikes", "often missing", "constant at first") else 1200), env)
+
+
+def resting(moves, jitter):
+    """Beside x, a speed that is only jitter, except at the steps at which it moves. It does when the result is judged."""
+    noise = np.random.default_rng(0).standard_normal(5000)
+    return lambda x, t: [x, noise[t] * (1 if t == 0 or moves(t) else jitter(t))]
+
+
+RESTING = {
+    "mostly": resting(lambda t: t % 7 == 0, lambda t: 1e-9),
+    "mostly, with a sensor's noise": resting(lambda t: t % 7 == 0, lambda t: 1e-4),
+    "at first": resting(lambda t: t > 400, lambda t: 1e-9),
+    "at first, and then mostly": resting(lambda t: t > 400 and t % 5 == 0, lambda t: 1e-9),
+    "at first, and mostly at exactly 0": resting(lambda t: t > 400 and t % 5 == 0, lambda t: 1e-9 * (t % 11 == 0)),
+}
+
+
+@pytest.mark.parametrize("case", RESTING)
+def test_a_feature_that_rests_does_not_drown_the_others_when_it_moves(case):
+    env = Aiming(RESTING[case])
+    assert_aims(trained(env, 2400), env)
 
 
 REWARDS = {
@@ -118,6 +140,15 @@ def test_new_statistics_leave_a_trained_actor_as_it_was(net_arch, action_space):
     before = model.policy.states(states).outputs
     th.testing.assert_close(model.learn(60).policy.states(states).outputs, before, atol=1e-4, rtol=0)
     assert next(value for name, value in model.actor.named_parameters() if name.endswith("centre"))[0] == 4
+
+
+def test_an_actor_that_was_trained_on_large_raw_inputs_keeps_reading_them():
+    model, show = small(Aiming(lambda x, t: [1e4 * x]), learning_rate=1e-12), lambda x, t: [1e4 * x]
+    for parameter in model.actor.trained_parameters():
+        parameter.data += 0.1 * th.randn_like(parameter)
+    before = actions(model, show)
+    assert np.ptp(before) > 0.01
+    np.testing.assert_allclose(actions(model.learn(400), show), before, atol=1e-4)
 
 
 def test_a_frozen_actors_weights_stay_bit_for_bit():
