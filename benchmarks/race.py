@@ -1,120 +1,115 @@
-"""Return against training time, for AISAC and its peers. Run it on an idle machine. It resumes."""
+"""Return against training time, for AISAC and its peers. Run it on an idle Linux machine. It resumes on the same one."""
 
 import argparse
 import json
 import os
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple
+from queue import SimpleQueue
+from typing import Any
 
 import numpy as np
 import torch as th
 from matplotlib.figure import Figure
 
 from benchmarks.publishing import publish
+from benchmarks.racers import ENV, RACERS, Racer
 from benchmarks.tables import mean_and_seeds
-from sb3_aisac import register
 from sb3_aisac.study import command, provenance
-from sb3_aisac.study.arms import Arm
 from sb3_aisac.study.errors import StudyError
 from sb3_aisac.study.figures import draw_curve
-from sb3_aisac.study.folder import collect_results, locked
+from sb3_aisac.study.folder import locked
 from sb3_aisac.study.launch import ONE_THREAD
-from sb3_aisac.study.plan import plan_runs
-from sb3_aisac.study.results import Result, group, stack
-from sb3_aisac.study.results_file import CSV_NAME, add_results, read_results
+from sb3_aisac.study.results import differences
 from sb3_aisac.study.tables import markdown
 
-# Of the locomotion tasks, this is the one where SAC starts best.
-ENV, SEEDS, MINUTES = "HalfCheetah-v5", range(3), (2, 5, 15)
-EVALUATIONS, EVAL_EPISODES = 20, 3
+SEEDS, MINUTES = range(3), (2, 5, 15)
+SECONDS = list(range(0, 60 * MINUTES[-1] + 1, 30))
+RUNS_NAME = "runs.jsonl"
+
+Run = dict[str, Any]
 
 
-class Racer(NamedTuple):
-    name: str
-    # A little more than a fast core takes in the race's time. A run that ends early leaves an empty cell.
-    steps: int
-    arm: Arm | None = None
-    imports: tuple[str, ...] = ()
-
-    def protocol(self) -> dict[str, int]:
-        return {"n_timesteps": self.steps, "eval_freq": self.steps // EVALUATIONS, "eval_episodes": EVAL_EPISODES}
+def read_runs(out: Path) -> list[Run]:
+    path = out / RUNS_NAME
+    return list(map(json.loads, path.read_text(encoding="utf-8").splitlines())) if path.exists() else []
 
 
-LIKE_AISAC = {
-    "normalize": {"norm_obs": True, "norm_reward": False},
-    "learning_rate": 7e-4,
-    "tau": 0.02,
-    "learning_starts": 2000,
-    "batch_size": 128,
-    "policy_kwargs": {"net_arch": [128, 128]},
-}
-SBX_CONFIG = str(Path(__file__).with_name("sbx_peer.yml"))
-RACERS = {
-    "aisac": Racer("AISAC", 1_100_000, Arm("aisac", "aisac", None, {})),
-    "rltools": Racer("RLtools' SAC", 1_200_000),
-    "sbx_sac": Racer("SBX's SAC", 240_000, Arm("sbx_sac", "sbx_sac", SBX_CONFIG, {}), ("benchmarks.sbx_peer",)),
-    "sac-like-aisac": Racer("SAC, set like AISAC", 200_000, Arm("sac-like-aisac", "sac", None, LIKE_AISAC)),
-    "sac": Racer("SAC", 110_000, Arm("sac", "sac", None, {})),
-    "tqc": Racer("TQC", 70_000, Arm("tqc", "tqc", None, {})),
-}
+def conditions(name: str) -> Run:
+    """What must not change between the runs of one race, as it reads back from the file."""
+    return json.loads(json.dumps({"settings": RACERS[name], "seconds": SECONDS, "versions": provenance.versions()}))
 
 
-def run_rltools(seed: int, protocol: dict[str, int]) -> Result:
-    program = [sys.executable, "-m", "benchmarks.rltools_peer", json.dumps({"env": ENV, "seed": seed, **protocol})]
-    output = subprocess.run(program, env=os.environ | ONE_THREAD, stdout=subprocess.PIPE, check=True).stdout
-    steps, seconds, returns = map(np.array, json.loads(output.splitlines()[-1]).values())
-    unknown = np.full(len(steps), np.nan)
-    origin = provenance.machine(), provenance.hardware(th.device("cpu")), f"rltools={version('rltools')}"
-    return Result("rltools", ENV, seed, steps, seconds, unknown, returns, unknown, *origin, protocol)
+def run_alone(racer: Racer, seed: int, seconds: list[int], core: int) -> Run:
+    """In a process of its own, with an empty cache, so that each of AISAC's runs pays for its build."""
+    program = [sys.executable, "-m", "benchmarks.racers", json.dumps([racer, seed, seconds, core])]
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | ONE_THREAD | {"XDG_CACHE_HOME": cache}
+        done = subprocess.run(program, env=environment, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE)
+    if done.returncode:
+        raise StudyError(f"{racer.algorithm} failed on seed {seed}. Its error is above.")
+    return json.loads(done.stdout.splitlines()[-1])
 
 
-def train(args: argparse.Namespace) -> None:
-    runs = [
-        run
-        for racer in map(RACERS.__getitem__, args.racers)
-        if racer.arm
-        for run in plan_runs([racer.arm], [ENV], SEEDS, list(racer.imports), False, device="cpu", **racer.protocol())
-    ]
-    if runs:
-        command.run_study(argparse.Namespace(**vars(args), slurm=None), sorted(runs, key=lambda run: run.seed))
-    if "rltools" in args.racers:
-        with locked(args.out), ThreadPoolExecutor(args.jobs) as pool:
-            done = {result.seed for result in collect_results(args.out) if result.label == "rltools"}
-            if seeds := sorted(set(SEEDS) - done):
-                # Runs that began together would each build into the same folder.
-                run_rltools(0, Racer("", EVALUATIONS).protocol())
-            for result in pool.map(partial(run_rltools, protocol=RACERS["rltools"].protocol()), seeds):
-                add_results([result], args.out / CSV_NAME)
+def train(out: Path, names: list[str], n_jobs: int) -> None:
+    finished, machine, cores = read_runs(out), provenance.machine(), sorted(os.sched_getaffinity(0))
+    if any(run["machine"] != machine for run in finished):
+        raise StudyError(f"The runs in {out} are from another machine, and a race needs one. Use another --out.")
+    for run in finished:
+        now = conditions(run["racer"])
+        if changed := differences({key: run[key] for key in now}, now):
+            raise StudyError(f"{run['racer']} in {out} ran under other conditions: {changed}. Use another --out.")
+    if n_jobs > len(cores):
+        raise StudyError(f"Each job needs a core of its own, and there are {len(cores)}.")
+    done = {(run["racer"], run["seed"]) for run in finished}
+    pending = [(name, seed) for seed in SEEDS for name in names if (name, seed) not in done]
+    free_cores: SimpleQueue[int] = SimpleQueue()
+    for core in cores:
+        free_cores.put(core)
+
+    def on_a_free_core(name: str, seed: int, seconds: list[int]) -> Run:
+        core = free_cores.get()
+        try:
+            return run_alone(RACERS[name], seed, seconds, core)
+        finally:
+            free_cores.put(core)
+
+    def record(name: str, seed: int) -> None:
+        origin = {"machine": machine, "hardware": provenance.hardware(th.device("cpu")), **conditions(name)}
+        run = {"racer": name, "seed": seed, **origin, **on_a_free_core(name, seed, SECONDS)}
+        with (out / RUNS_NAME).open("a", encoding="utf-8") as file:
+            file.write(json.dumps(run) + "\n")
+
+    with ThreadPoolExecutor(n_jobs) as pool:
+        # A peer that cannot start fails now, and RLtools builds its library before two runs could both try to.
+        list(pool.map(lambda name: on_a_free_core(name, 0, [0]), dict.fromkeys(name for name, _ in pending)))
+        list(pool.map(lambda run: record(*run), pending))
 
 
-def returns_at(runs: list[Result], minutes: float) -> np.ndarray:
-    """Interpolated between evaluations, and NaN outside them."""
-    return np.array([np.interp(60 * minutes, run.seconds, run.returns, left=np.nan, right=np.nan) for run in runs])
+def curves(runs: list[Run], name: str, curve: str) -> np.ndarray:
+    """One racer's curve, shaped (seed, evaluation)."""
+    return np.array([run[curve] for run in sorted(runs, key=lambda run: run["seed"]) if run["racer"] == name])
 
 
-def table(by_label: dict[str, list[Result]]) -> str:
+def table(runs: list[Run]) -> str:
     rows = []
-    for label, racer in RACERS.items():
-        if runs := by_label.get(label):
-            returns = [returns_at(runs, minutes) for minutes in MINUTES]
-            means, by_seed = zip(*(["", ""] if np.isnan(at).any() else mean_and_seeds(at) for at in returns), strict=True)
-            rate = np.median([run.steps[-1] / run.seconds[-1] for run in runs])
-            rows.append([racer.name, f"{rate:.0f}", *means, by_seed[-1]])
-    return markdown(["Algorithm", "Steps per second", *(f"{minutes} minutes" for minutes in MINUTES), "By seed"], rows)
+    for name in RACERS:
+        if len(returns := curves(runs, name, "returns")):
+            cells = [mean_and_seeds(returns[:, SECONDS.index(60 * minutes)]) for minutes in MINUTES]
+            steps = curves(runs, name, "steps")[:, -1].mean()
+            rows.append([name, *(mean for mean, _ in cells), cells[-1][1], f"{steps:.0f}"])
+    return markdown(["Algorithm", *(f"{minutes} minutes" for minutes in MINUTES), "By seed", "Steps taken"], rows)
 
 
-def figure(by_label: dict[str, list[Result]]) -> Figure:
+def figure(runs: list[Run]) -> Figure:
     drawn = Figure(figsize=(7.5, 4), layout="constrained")
     ax = drawn.subplots()
-    for place, (label, racer) in enumerate(RACERS.items()):
-        if runs := by_label.get(label):
-            line = draw_curve(ax, stack(runs, "seconds").mean(0) / 60, stack(runs, "returns"), racer.name, f"C{place}")
-            line.set_label(racer.name)
+    for place, name in enumerate(RACERS):
+        if len(returns := curves(runs, name, "returns")):
+            draw_curve(ax, np.array(SECONDS) / 60, returns, name, f"C{place}").set_label(name)
     ax.set(title=ENV, xlabel="minutes of training on one CPU core", ylabel="return", xlim=(0, MINUTES[-1]))
     ax.spines[["top", "right"]].set_visible(False)
     drawn.legend(loc="outside right center", frameon=False)
@@ -127,14 +122,12 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--racers", nargs="*", choices=RACERS, default=list(RACERS), help="with none, it only draws")
     parser.add_argument("--jobs", type=command.positive, default=1, help="runs at a time, alike for every racer")
     args = parser.parse_args(arguments)
-    register()
-    with command.reporting_errors(parser):
-        train(args)
-        results = read_results(args.out / CSV_NAME)
-        if len({result.machine for result in results}) != 1:
-            raise StudyError(f"The runs in {args.out} must all be from one machine.")
-    by_label = group(results)[ENV]
-    publish(args.out, "returns", table(by_label), figure(by_label))
+    with command.reporting_errors(parser), locked(args.out):
+        if args.racers:
+            train(args.out, args.racers, args.jobs)
+        if not (runs := read_runs(args.out)):
+            raise StudyError(f"There are no runs in {args.out}.")
+    publish(args.out, "returns", table(runs), figure(runs))
 
 
 if __name__ == "__main__":
