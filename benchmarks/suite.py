@@ -20,8 +20,8 @@ from sb3_aisac.study.tables import markdown
 SUITE = {
     **dict.fromkeys(("Humanoid-v5", "Ant-v5", "HalfCheetah-v5", "Hopper-v5", "Walker2d-v5"), (100_000, 3)),
     **dict.fromkeys((f"dmc-{task}-v0" for task in TASKS), (50_000, 5)),
-    # An episode scores nearly all or nothing.
-    "dmc-finger-turn_hard-v0": (50_000, 10),
+    # An episode scores nearly all or nothing, and few score at first.
+    "dmc-finger-turn_hard-v0": (250_000, 10),
     "MountainCarContinuous-v0": (50_000, 5),
     **dict.fromkeys(("Acrobot-v1", "CartPole-v1"), (30_000, 10)),
     **dict.fromkeys(("Reacher-v5", "Pusher-v5"), (15_000, 30)),

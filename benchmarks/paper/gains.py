@@ -17,7 +17,12 @@ from sb3_aisac.study.results import Groups
 from sb3_aisac.study.statistics import Interval, paired_difference
 from sb3_aisac.study.tables import markdown
 
-SETTINGS = {"ablation": "Defaults", "replication": "Defaults, again", "algorithm_1": "Algorithm 1"}
+SETTINGS = {
+    "ablation": "Defaults",
+    "replication": "Defaults, again",
+    "algorithm_1": "Algorithm 1",
+    "algorithm_1_replication": "Algorithm 1, again",
+}
 SHARES_COMPARED = dict(sorted((ACTING_SHARES | {"active": BoxActions.default_acting_share}).items(), key=itemgetter(1)))
 POWER = 0.8
 

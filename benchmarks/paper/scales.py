@@ -50,8 +50,10 @@ FULL = Scale(
         "replication": [INVERTED._replace(seeds=100), PENDULUM._replace(seeds=240), REACHER._replace(seeds=80)],
         "effects": [INVERTED, DOUBLE, REACHER],
         "samples": [INVERTED, DOUBLE],
-        "tuning": _with_seeds(ALGORITHM_1[:1], 10) + _with_seeds(ALGORITHM_1[1:], 3),
+        "tuning": _with_seeds(ALGORITHM_1, 10),
         "algorithm_1": ALGORITHM_1,
+        # That stage found a loss here. This many new seeds would show it four times in five.
+        "algorithm_1_replication": [budget._replace(seeds=40) for budget in ALGORITHM_1 if budget.env == "Hopper-v5"],
         "long_tuning": [budget._replace(steps=1_000_000, seeds=3, evaluations=10) for budget in FIGURES],
         "figures": FIGURES,
         "variants": [Budget("Pendulum-v1", 10_000, 10, 10), Budget("InvertedPendulum-v5", 10_000, 10, 2)],

@@ -22,7 +22,7 @@ ACTION_SAMPLES = (0, 1, 16)
 CRITICS = ("replay", "latest")
 PARENTS = ("sac", "td3", "tqc")
 # Seeds that choose a setting never judge it.
-FIRST_SEEDS = {"tuning": 100, "long_tuning": 100, "replication": 200}
+FIRST_SEEDS = {"tuning": 100, "long_tuning": 100, "replication": 200, "algorithm_1_replication": 200}
 
 PAPER_CONFIG = HYPERPARAMS / "aisac_paper.yml"
 PARENTS_CONFIG = Path(__file__).with_name("parents.yml")
@@ -90,6 +90,10 @@ def algorithm_1(task: Task) -> list[Arm]:
     return [task.paper(arm, rates.get(arm, rates["active"]), behavior=behavior) for arm, behavior in ABLATIONS.items()]
 
 
+def algorithm_1_replication(task: Task) -> list[Arm]:
+    return [arm for arm in algorithm_1(task) if arm.label in ARMS]
+
+
 def long_tuning(task: Task) -> list[Arm]:
     return task.grid("long_tuning")
 
@@ -110,7 +114,18 @@ def variants(task: Task) -> list[Arm]:
 
 STAGES: dict[str, Callable[[Task], list[Arm]]] = {
     stage.__name__: stage
-    for stage in (ablation, replication, effects, samples, tuning, algorithm_1, long_tuning, figures, variants)
+    for stage in (
+        ablation,
+        replication,
+        effects,
+        samples,
+        tuning,
+        algorithm_1,
+        algorithm_1_replication,
+        long_tuning,
+        figures,
+        variants,
+    )
 }
 
 

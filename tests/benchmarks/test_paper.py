@@ -55,7 +55,7 @@ def test_the_whole_pipeline_at_a_tiny_scale(monkeypatch, capsys):
     assert "'long_tuning' has not finished" in capsys.readouterr().err and not trained
     paper.main(arguments)
     paper.main(arguments)
-    assert len(trained) == 2 * (3 + 2 + 2 + 6 + 3 + 4 + 6) + 4 + 4
+    assert len(trained) == 2 * (3 + 2 + 2 + 6 + 3 + 2 + 4 + 6) + 4 + 4
 
     out = Path("my runs")
     for stage, tuned_by in (("algorithm_1", "tuning"), ("figures", "long_tuning")):
@@ -70,7 +70,7 @@ def test_the_whole_pipeline_at_a_tiny_scale(monkeypatch, capsys):
                 assert (runs[0].diagnostics["variance_reduction"][-1] == 1) == (arm == "on-policy")
     assert {path.stem for path in out.glob("*.png")} == FIGURES
     n_rows = {path.stem: len(path.read_text().splitlines()) - 2 for path in out.glob("*.md")}
-    assert n_rows == {"claims": 6, "gains": 3, "samples": 4, "effects": 3, "variants": 3}
+    assert n_rows == {"claims": 6, "gains": 4, "samples": 4, "effects": 3, "variants": 3}
 
 
 def test_the_committed_data_redraws_the_manuals_figures_and_table():
@@ -91,6 +91,13 @@ def test_the_full_scale_is_the_papers(monkeypatch):
     for run in runs:
         iteration = run.hyperparams["n_envs"] * run.hyperparams["train_freq"]
         assert (iteration, run.n_timesteps / iteration, run.hyperparams["n_action_samples"]) == (2000, 2500, 0)
+
+
+def test_the_committed_runs_have_the_rates_that_the_committed_tuning_picks():
+    for stage in ("algorithm_1", "algorithm_1_replication", "figures"):
+        found = measures.load(PUBLISHED / stage)
+        planned = {run.key: run.settings() for run in stages.plan_stage(PUBLISHED, FULL, stage, list(found))}
+        assert {run.key: run.settings for arms in found.values() for runs in arms.values() for run in runs} == planned != {}
 
 
 def test_a_gain_is_above_zero_when_a_negative_return_rises():
