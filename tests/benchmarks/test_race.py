@@ -1,3 +1,4 @@
+import shutil
 import sys
 from pathlib import Path
 
@@ -5,8 +6,15 @@ import numpy as np
 import pytest
 
 from benchmarks import race, racers
+from tests.benchmarks.helpers import RESULTS, assert_is_published
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="pins each run to a core")
+
+
+def test_the_committed_data_redraws_the_manuals_table():
+    shutil.copy(RESULTS / "race" / race.RUNS_NAME, ".")
+    race.main(["--out", ".", "--racers"])
+    assert_is_published("race")
 
 
 def test_the_clock_stops_for_evaluations_and_a_long_step_passes_several(monkeypatch):
