@@ -36,8 +36,6 @@ class EnsembleCritic(Network):
 
     value_scale: th.Tensor
     value_offset: th.Tensor
-    # How the actor and the behavior policy combine the critics.
-    combine: Any = staticmethod(th.mean)
 
     def __init__(
         self,
@@ -92,7 +90,13 @@ class EnsembleCritic(Network):
         """In reward units, less the offset."""
         return self._outputs(inputs) * self.value_scale
 
-    def at(self, observations: PyTorchObs, combine: Callable[[th.Tensor, int], th.Tensor]) -> Callable[..., th.Tensor]:
+    def _combine(self, values: th.Tensor, bootstrap: bool) -> th.Tensor:
+        return values.amin(0) if bootstrap else values.mean(0)
+
+    def follow_rewards(self, are_sparse: bool) -> None:
+        """The rewards have been measured."""
+
+    def at(self, observations: PyTorchObs, bootstrap: bool) -> Callable[..., th.Tensor]:
         """The critics combined into one, for ``States``. The features are extracted once, if they are needed."""
         features: list[th.Tensor] = []
 
@@ -100,7 +104,7 @@ class EnsembleCritic(Network):
             if not features:
                 with th.no_grad():
                     features.append(self.features(observations))
-            return combine(self.actions.q_values(self._values, features[0], *actions), 0) + self.value_offset
+            return self._combine(self.actions.q_values(self._values, features[0], *actions), bootstrap) + self.value_offset
 
         return q_values
 
@@ -150,23 +154,32 @@ class EnsembleCritic(Network):
 class CategoricalCritic(EnsembleCritic):
     """Each critic gives a distribution over bins. The cross-entropy's gradient is bounded, however wrong a value is."""
 
-    combine = staticmethod(th.amin)
     atoms: th.Tensor
+    # At 0 the least critic counts, and at 1 the critics' mean.
+    mean_share: th.Tensor
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.register_buffer("atoms", th.linspace(-REACH, REACH, kwargs["n_bins"]), persistent=False)
+        self.register_buffer("mean_share", th.zeros(()))
+
+    def follow_rewards(self, are_sparse: bool) -> None:
+        # Most states are then worth a small chance of a large return, and taking the least wears that away.
+        self.mean_share.fill_(float(are_sparse))
+
+    def _combine(self, values: th.Tensor, bootstrap: bool) -> th.Tensor:
+        return values.amin(0).lerp(values.mean(0), self.mean_share)
 
     def _values(self, inputs: th.Tensor) -> th.Tensor:
         return (self._outputs(inputs).softmax(-1) * (self.atoms * self.value_scale)).sum(-1, keepdim=True)
 
     def td_target(self, next_states: Any, batch: Batch, noise: Noise) -> th.Tensor:
-        """Line 10, for the whole distribution of the critic whose mean is least."""
+        """Line 10, for the whole distribution of the critic whose mean is least, or for the mixture of them all."""
         raw_actions, bonuses = next_states.draw_from_target(1, noise)
         features = self.features(batch.next_observations)
         probs = self._outputs(th.cat([features, next_states.bound(raw_actions[0])], dim=1)).softmax(-1)
         least = (probs * self.atoms).sum(-1, keepdim=True).argmin(0, keepdim=True)
-        probs = probs.gather(0, least.expand(1, *probs.shape[1:]))[0]
+        probs = probs.gather(0, least.expand(1, *probs.shape[1:]))[0].lerp(probs.mean(0), self.mean_share)
         shifts = batch.rewards + (batch.discounts - 1) * self.value_offset + batch.discounts * bonuses.T
         return project(probs, th.addcmul(shifts / self.value_scale, batch.discounts, self.atoms), REACH)
 

@@ -38,7 +38,7 @@ class AISACPolicy(SafePolicy):
 
     :param normalize_observations: whether to standardise Box observations that are not images.
         By default this is done for SB3's own flattening extractors, and a custom one gets raw values.
-    :param n_bins: the bins of each critic's distribution, or 0 for a single value. By default 32 for Box actions, and else 0.
+    :param n_bins: the bins of each critic's distribution, or 0 for a single value. By default 32, or 0 for Discrete actions.
     :param scales_features: False in a model of format 1, which standardises ahead of any extractor
     :param behavior_rule: set by the algorithm from its own arguments
     """
@@ -191,14 +191,12 @@ class AISACPolicy(SafePolicy):
         """
         The two policies and the combined critics, at these observations.
 
-        :param bootstrap: use the least of the target critics instead, as a TD target does
+        :param bootstrap: use the target critics instead, as a TD target does
         :param acting: use the behavior policy as the env gets it, and not as the replayed draws do
         """
         actor = self.actor
         outputs, latent = actor.outputs(actor.features(observations))
-        critic = (
-            self.critic_target.at(observations, th.amin) if bootstrap else self.critic.at(observations, self.critic.combine)
-        )
+        critic = (self.critic_target if bootstrap else self.critic).at(observations, bootstrap)
         kernel = jacobian_kernel(actor, actor.outputs, observations)
         outputs = actor.masked(outputs, unmask(observations)[1])
         rule = self.behavior_rule.acting() if acting else self.behavior_rule

@@ -24,6 +24,8 @@ SLACK = 4.0
 SILENT_SCALE = 1e-3
 # The critic's support reaches at least this many reward scales, times the horizon, to either side.
 LEAST_REACH = 1.5
+# Rewards are sparse if their two commonest values make up this share of them.
+SPARSE_SHARE = 0.9
 
 
 class Units:
@@ -56,6 +58,9 @@ class Units:
         rewards, discounts = (field.double().cpu().numpy() for field in (sample.rewards, sample.discounts))
         self._measure_rewards(rewards, discounts, weight, temperature, was_blank)
         self.critic_is_blank = was_blank and self.reward_scale is None
+        for critic in critics:
+            # A constant reward for staying alive is not sparse.
+            critic.follow_rewards(not self.ends_matter and _are_sparse(rewards))
         horizon = 1 / max(1 - discounts.mean(), 1e-3)
         scale = self.reward_scale or SILENT_SCALE * (float(np.abs(rewards).max()) or 1.0)
         if critic_is_new and self.critic_is_blank:
@@ -118,6 +123,11 @@ class Units:
         scale = min(max(self.reward_scale, spread / SLACK), spread * SLACK)
         temperature.follow_scale(scale, scale / self.reward_scale)
         self.reward_scale = scale
+
+
+def _are_sparse(rewards: np.ndarray) -> bool:
+    counts = np.unique_counts(rewards).counts
+    return bool(np.sort(counts)[-2:].sum() >= SPARSE_SHARE * rewards.size)
 
 
 def _winsorized(rewards: np.ndarray) -> np.ndarray:

@@ -40,6 +40,12 @@ class Aiming(gym.Env):
         return self.observe(), reward, self.terminates, self.t % 50 == 0, {}
 
 
+class EndsAtTheLimit(gym.Wrapper):
+    def step(self, action):
+        observation, reward, _, truncated, info = self.env.step(action)
+        return observation, reward, truncated, False, info
+
+
 def trained(env, n_steps=1200, **kwargs):
     settings = {"learning_rate": 2e-3, "learning_starts": 200, "batch_size": 64, "policy_kwargs": {"net_arch": [32]}}
     return AISAC("MlpPolicy", env, buffer_size=n_steps, seed=0, device="cpu", **settings | kwargs).learn(n_steps)
@@ -200,12 +206,40 @@ def test_the_sum_for_gpus_is_right_in_any_order_and_keeps_a_nan(seed):
     assert add_in_any_order(th.zeros(2, 5), bins, masses).isnan().any(1).tolist() == [False, True]
 
 
-def test_the_categorical_target_is_the_lesser_critics_distribution_moved_by_the_reward():
+@pytest.mark.parametrize(
+    ("are_sparse", "value", "moved"), [(False, 104, [0.5, 0.5, 0]), (True, 106, [0.25, 0.5, 0.25])], ids=["lesser", "mean"]
+)
+def test_the_categorical_target_is_the_critics_distribution_moved_by_the_reward(are_sparse, value, moved):
     model = small(ent_coef=0, policy_kwargs={"net_arch": [8], "n_bins": 11})
     critic = model.critic_target
+    critic.follow_rewards(are_sparse)
     critic.value_scale.fill_(2), critic.value_offset.fill_(100), critic.head.weight.zero_()
     # The bins stand for 90, 92, ..., 110. One critic is sure of 108, and the other of 104.
     critic.head.bias.copy_(50 * th.eye(11)[[9, 7]].unsqueeze(1))
     batch = Batch(None, None, th.zeros(2, 3), th.tensor([[45.0], [91.5]]), th.tensor([[0.5], [0.0]]))
     targets = critic.td_target(model.policy.states(batch.next_observations, bootstrap=True), batch, th.randn)
-    th.testing.assert_close(targets, th.tensor([[0, 0, 0, 0.5, 0.5] + [0] * 6, [0.25, 0.75] + [0] * 9]))
+    th.testing.assert_close(targets, th.tensor([[0, 0, 0, *moved] + [0] * 5, [0.25, 0.75] + [0] * 9]))
+    model.critic.load_state_dict(critic.state_dict())
+    for bootstrap in (False, True):
+        assert model.policy.states(th.zeros(1, 3), bootstrap).value(1, th.randn).item() == pytest.approx(value)
+
+
+@pytest.mark.parametrize(
+    ("pay", "terminates", "share"),
+    [
+        (lambda reward, t: float(reward > -0.01), False, 1),
+        (lambda reward, t: 5 * (reward > -0.3) - 7.0, False, 1),
+        (lambda reward, t: reward if t % 25 == 0 else 0.0, False, 1),
+        (lambda reward, t: reward, False, 0),
+        (lambda reward, t: max(reward, -0.1), False, 0),
+        (lambda reward, t: 1.0, True, 0),
+    ],
+    ids=["rare", "all or nothing", "rare and graded", "dense", "dense with a floor", "for staying alive"],
+)
+def test_the_critics_are_averaged_only_if_the_rewards_are_sparse(pay, terminates, share):
+    env = Aiming(pay=pay, terminates=False)
+    env = EndsAtTheLimit(env) if terminates else env
+    model = trained(env, 220)
+    model.policy.save("policy")
+    for policy in (model.policy, type(model.policy).load("policy")):
+        assert policy.critic.mean_share == policy.critic_target.mean_share == share
