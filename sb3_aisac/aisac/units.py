@@ -58,9 +58,10 @@ class Units:
         rewards, discounts = (field.double().cpu().numpy() for field in (sample.rewards, sample.discounts))
         self._measure_rewards(rewards, discounts, weight, temperature, was_blank)
         self.critic_is_blank = was_blank and self.reward_scale is None
+        # A constant reward for staying alive is not sparse.
+        are_sparse = not self.ends_matter and _are_sparse(rewards)
         for critic in critics:
-            # A constant reward for staying alive is not sparse.
-            critic.follow_rewards(not self.ends_matter and _are_sparse(rewards))
+            critic.follow_rewards(are_sparse)
         horizon = 1 / max(1 - discounts.mean(), 1e-3)
         scale = self.reward_scale or SILENT_SCALE * (float(np.abs(rewards).max()) or 1.0)
         if critic_is_new and self.critic_is_blank:
