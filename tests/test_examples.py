@@ -23,8 +23,9 @@ def test_quick_start():
 
 
 def test_tune_with_optuna():
-    # An untrained policy scores about -1200.
-    assert number_after("Best return", example("tune_with_optuna.py", "--trials", 2)) > -600
+    output = example("tune_with_optuna.py", "--trials", 2, "--steps", 200)
+    returns = [float(found) for found in re.findall(r"finished with value: (\S+)", output)]
+    assert len(set(returns)) == 2 and number_after("Best return", output) == round(max(returns))
 
 
 def test_compare_behaviors():

@@ -51,7 +51,9 @@ def probability_of_improvement(first_by_env: Sequence[np.ndarray], second_by_env
 
     def statistic(*strata: np.ndarray, axis: int) -> np.ndarray:
         pairs = zip(strata[: len(first_by_env)], strata[len(first_by_env) :], strict=True)
-        signs = [np.sign(first[..., :, None] - second[..., None, :]).mean((-2, -1)) for first, second in pairs]
+        # In one expression, these take mypy 20 seconds.
+        gaps: list[np.ndarray] = [first[..., :, None] - second[..., None, :] for first, second in pairs]
+        signs = [np.sign(gap).mean((-2, -1)) for gap in gaps]
         return (1 + np.mean(signs, axis=0)) / 2
 
     return _bootstrap(statistic, [*first_by_env, *second_by_env])

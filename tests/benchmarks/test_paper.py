@@ -48,6 +48,8 @@ def test_the_whole_pipeline_at_a_tiny_scale(monkeypatch, capsys):
     budgets |= {stage: [Budget(env, 160, 1, 1, 2), Budget("Hopper-v5", 160, 1, 1, 2)] for stage in FULL.actor_rates}
     monkeypatch.setitem(SCALES, "tiny", Scale(budgets, dict.fromkeys(FULL.actor_rates, rates), False))
     monkeypatch.setattr(command, "run_locally", in_this_process)
+    # The study's own tests cover each stage's report, which is slow to draw.
+    monkeypatch.setattr(command, "write_report", lambda results, out: "")
     arguments = ["train", "--scale", "tiny", "--out", "my runs", "--envs", env]
 
     with pytest.raises(SystemExit):

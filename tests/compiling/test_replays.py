@@ -1,7 +1,7 @@
 """
 A replayed model must do what the plain one does. These run on the GPU too, where there is one.
 
-A build takes a quarter of a minute, so most cases run the recording's own source in its place.
+A build takes about a minute, so most cases run the recording's own source in its place.
 """
 
 import copy
@@ -65,7 +65,8 @@ CASES = {
     ),
     "discrete observations": lambda: {"env": SpaceEnv(spaces.MultiDiscrete([2, 3]))},
 }
-BUILT_CASES = list(CASES)[:5]
+# The batch norm case has all that the box case has.
+BUILT_CASES = list(CASES)[1:5]
 
 
 @pytest.fixture
