@@ -52,8 +52,8 @@ FULL = Scale(
         "samples": [INVERTED, DOUBLE],
         "tuning": _with_seeds(ALGORITHM_1, 10),
         "algorithm_1": ALGORITHM_1,
-        # That stage found a loss here. This many new seeds would show it four times in five.
-        "algorithm_1_replication": [budget._replace(seeds=40) for budget in ALGORITHM_1 if budget.env == "Hopper-v5"],
+        # That stage found a loss on Hopper and a gain on HalfCheetah. This many new seeds would show each four times in five.
+        "algorithm_1_replication": [Budget("Hopper-v5", 300_000, 40, 2), Budget("HalfCheetah-v5", 300_000, 24, 2)],
         "long_tuning": [budget._replace(steps=1_000_000, seeds=3, evaluations=10) for budget in FIGURES],
         "figures": FIGURES,
         "variants": [Budget("Pendulum-v1", 10_000, 10, 10), Budget("InvertedPendulum-v5", 10_000, 10, 2)],
