@@ -220,7 +220,8 @@ class AISAC(PacedAlgorithm):
         if getattr(vars(self).get("_explorer"), "n_envs", None) != self.n_envs:
             self._collector, self._explorer = Collector(self.n_envs), Explorer(self.n_envs)
         self._units: Units = vars(self).get("_units") or Units()
-        self._engine = Engine(self.device, vars(self).setdefault("_call_history", {}))
+        totals = vars(self).setdefault("_call_totals", {"draws": 0, "updates": 0})
+        self._engine = Engine(self.device, vars(self).setdefault("_call_history", {}), totals)
 
     def _behavior_rule(self, defensive_coef: float) -> BehaviorRule:
         kind, replays = self.policy.actions, self.n_action_samples > 0

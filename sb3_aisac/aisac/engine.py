@@ -22,13 +22,14 @@ REPAID_AFTER = 10_000
 class Engine:
     watch: Watch | None = None
 
-    def __init__(self, device: th.device, history: dict[str, list[float]]) -> None:
-        self.device, self.replayer = device, Replayer(device, history)
-        self.n_draws = self.n_expected_draws = self.n_updates = 0.0
+    def __init__(self, device: th.device, history: dict[str, list[float]], totals: dict[str, int]) -> None:
+        """:param totals: the draws and the critic steps over which the history was counted. They are saved with it."""
+        self.device, self.replayer, self.totals = device, Replayer(device, history), totals
+        self.n_expected_draws = 0.0
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A copy of the model has its own tensors, to which nothing here is bound.
-        return Engine, (self.device, self.replayer.history)
+        return Engine, (self.device, self.replayer.history, self.totals)
 
     def follow(self, policy: AISACPolicy, temperature: FixedTemperature, actor_lead: th.Tensor, setting: bool | str) -> None:
         """Bind to the networks, if they are not as they were."""
@@ -53,7 +54,11 @@ class Engine:
 
     def expect(self, n_draws: float) -> None:
         """A run is starting that makes this many draws after its warm-up."""
-        self.n_expected_draws = self.n_draws + n_draws
+        self.n_expected_draws = self.totals["draws"] + n_draws
+
+    def _growth(self) -> float:
+        """The factor by which the calls so far will have grown at the end of this run."""
+        return max(self.n_expected_draws / max(self.totals["draws"], 1), 1)
 
     def _call(self, function: Any, plan: Any, arguments: Any, stream: RandomStream, training: bool, *rest: Any) -> Any:
         assert self.watch is not None
@@ -64,9 +69,9 @@ class Engine:
             return self.replayer.call(function, plan, arguments, stream, *rest)
 
     def draw(self, observations: Any, held: np.ndarray | None, uniform: bool, stream: RandomStream) -> list[np.ndarray]:
-        self.n_draws += not uniform
+        self.totals["draws"] += self.replayer.is_on and not uniform
         # The warm-up is too short to repay a build.
-        share = 0 if uniform else max(self.n_expected_draws / self.n_draws, 1) / REPAID_AFTER
+        share = 0 if uniform else self._growth() / REPAID_AFTER
         arguments = to_tensors((observations, held), self.device)
         tensors = self._call(self.learner.draw, uniform, arguments, stream, False, share, self.obstacle)
         return [tensor.cpu().numpy() for tensor in tensors]
@@ -75,8 +80,8 @@ class Engine:
         self, plan: Plan, batch: Batch, collected: Collected | None, numbers: list[float], stream: RandomStream, n_left: int
     ) -> Report:
         """:param n_left: the critic steps that the current ``train`` has yet to make"""
-        self.n_updates += plan.n_critic_steps
-        growth = max(self.n_expected_draws / max(self.n_draws, 1), 1 + n_left / self.n_updates)
+        self.totals["updates"] += self.replayer.is_on * plan.n_critic_steps
+        growth = max(self._growth(), 1 + n_left / max(self.totals["updates"], 1))
         arguments = batch, collected, th.from_numpy(np.array(numbers, dtype=np.float32)).to(self.device)
         share = growth * plan.n_critic_steps / REPAID_AFTER
         return self._call(self.learner.update, plan, arguments, stream, True, share, self.update_obstacle)

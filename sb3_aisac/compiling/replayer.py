@@ -72,6 +72,11 @@ class Replayer:
         self.setting: bool | str = False
         self.audits = False
 
+    @property
+    def is_on(self) -> bool:
+        # The captured path is not known to work, so only True asks for it.
+        return self.device.type == "cpu" if self.setting == "auto" else bool(self.setting)
+
     def forget(self) -> None:
         """What was recorded no longer holds."""
         self.replays.clear()
@@ -92,8 +97,7 @@ class Replayer:
         :param share: the share of a build that each call so far repays, counting the calls that are likely to follow
         :param obstacle: why the call cannot be replayed, if that is known
         """
-        # The captured path is not known to work, so only True asks for it.
-        if self.setting and share and (self.setting != "auto" or self.device.type == "cpu"):
+        if self.is_on and share:
             tensors = leaves(arguments)
             kind = plan, *[(tensor.shape, tensor.dtype) for tensor in tensors]
             if (counts := self._count(kind, share)) and kind not in self.refused:

@@ -158,6 +158,31 @@ def test_auto_builds_once_many_short_runs_add_up(interpreted, monkeypatch):
     assert (found[4], found[-1]) == (0, 2)
 
 
+def saved_and_loaded(model, **kwargs):
+    model.save("model")
+    return AISAC.load("model", CountingEnv(), device="cpu", **kwargs)
+
+
+def copied(model):
+    model._logger = None
+    return copy.deepcopy(model)
+
+
+@pytest.mark.parametrize("renew", [saved_and_loaded, copied])
+@pytest.mark.parametrize(("planned", "n_built"), [(200, 0), (20_000, 2)])
+def test_auto_judges_a_resumed_run_by_its_length(interpreted, renew, planned, n_built):
+    model = renew(paced(compile="auto").learn(200))
+    model.learn(planned, OnStep(lambda model: model.num_timesteps < 300), reset_num_timesteps=False)
+    assert len(interpreted) == n_built
+
+
+def test_auto_builds_at_once_for_a_long_run_of_a_model_that_ran_plain(interpreted, monkeypatch):
+    monkeypatch.setattr("sb3_aisac.aisac.engine.REPAID_AFTER", 200)
+    model = saved_and_loaded(paced(compile=False).learn(400), compile="auto")
+    model.learn(400, OnStep(lambda model: model.num_timesteps < 480), reset_num_timesteps=False)
+    assert n_replayed(model) == 2
+
+
 @needs_gpu
 def test_auto_does_not_capture_on_cuda():
     assert not n_replayed(paced(compile="auto", device="cuda").learn(100_000, OnStep(lambda model: model.num_timesteps < 80)))
