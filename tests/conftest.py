@@ -13,6 +13,11 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    # A long test that starts last leaves the other worker idle.
+    items.sort(key=lambda item: item.path.stem not in ("test_examples", "test_manual", "test_installed_wheel"))
+
+
 @pytest.fixture(autouse=True)
 def on_the_cpu_unless_cuda_is_named(request, monkeypatch):
     if "cuda" not in request.node.name:

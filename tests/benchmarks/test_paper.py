@@ -56,7 +56,7 @@ def test_the_whole_pipeline_at_a_tiny_scale(monkeypatch, capsys):
         paper.main([*arguments, "--stages", "figures"])
     assert "'long_tuning' has not finished" in capsys.readouterr().err and not trained
     paper.main(arguments)
-    paper.main(arguments)
+    paper.train(paper.make_parser().parse_args([*arguments, "--stages", "tuning", "algorithm_1"]))
     assert len(trained) == 2 * (3 + 2 + 2 + 6 + 3 + 2 + 4 + 6) + 4 + 4
 
     out = Path("my runs")
