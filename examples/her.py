@@ -12,12 +12,12 @@ from stable_baselines3.common.vec_env import VecEnv
 from sb3_aisac import AISAC
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--steps", type=int, default=7000)
+parser.add_argument("--steps", type=int, default=3000)
 args = parser.parse_args()
 
 
 def make_env(seed: int) -> VecEnv:
-    return make_vec_env(lambda: BitFlippingEnv(n_bits=8, continuous=True, max_steps=8), seed=seed)
+    return make_vec_env(lambda: BitFlippingEnv(n_bits=6, continuous=True, max_steps=6), seed=seed)
 
 
 def success_rate(model: AISAC) -> float:
