@@ -41,6 +41,8 @@ ALGORITHM_1 = [
     REACHER._replace(steps=100_000),
     *(budget._replace(steps=300_000) for budget in LOCOMOTION),
 ]
+# It had a loss on Hopper and a gain on HalfCheetah. This many new seeds would show each four times in five.
+REPEAT_SEEDS = {"Hopper-v5": 40, "HalfCheetah-v5": 24}
 FIGURES = [Budget(env, 2500 * ITERATION_STEPS, 5, 3, 50) for env in ("InvertedPendulum-v5", "HalfCheetah-v5")]
 
 FULL = Scale(
@@ -52,8 +54,9 @@ FULL = Scale(
         "samples": [INVERTED, DOUBLE],
         "tuning": _with_seeds(ALGORITHM_1, 10),
         "algorithm_1": ALGORITHM_1,
-        # That stage found a loss on Hopper and a gain on HalfCheetah. This many new seeds would show each four times in five.
-        "algorithm_1_replication": [Budget("Hopper-v5", 300_000, 40, 2), Budget("HalfCheetah-v5", 300_000, 24, 2)],
+        "algorithm_1_replication": [
+            budget._replace(seeds=REPEAT_SEEDS[budget.env]) for budget in ALGORITHM_1 if budget.env in REPEAT_SEEDS
+        ],
         "long_tuning": [budget._replace(steps=1_000_000, seeds=3, evaluations=10) for budget in FIGURES],
         "figures": FIGURES,
         "variants": [Budget("Pendulum-v1", 10_000, 10, 10), Budget("InvertedPendulum-v5", 10_000, 10, 2)],

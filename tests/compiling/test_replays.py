@@ -49,7 +49,10 @@ CASES = {
         "replay_buffer_class": HerReplayBuffer,
         "behavior_objective": "parameter",
     },
-    "batch norm, with adamw": lambda: {"policy_kwargs": extractor()["policy_kwargs"] | {"optimizer_class": th.optim.AdamW}},
+    "batch norm, with adamw": lambda: {
+        "env": counting_envs(2),
+        "policy_kwargs": extractor()["policy_kwargs"] | {"optimizer_class": th.optim.AdamW},
+    },
     "factored, with masks": lambda: {"env": MaskedEnv(spaces.MultiDiscrete([3, 2]))},
     "masks": lambda: {"env": MaskedEnv()},
     "gsde": lambda: {"use_sde": True},
@@ -316,8 +319,7 @@ def test_what_a_callback_changes_reaches_a_replayed_model(interpreted, device, c
 @every_device
 def test_a_copy_of_a_replayed_model_trains_its_own_weights(interpreted, device):
     model = paced(compile=True, device=device).learn(80)
-    model._logger = None
-    twin, before = copy.deepcopy(model), copy.deepcopy(model.get_parameters())
+    twin, before = copied(model), copy.deepcopy(model.get_parameters())
     twin.learn(20, reset_num_timesteps=False)
     assert_same(model.get_parameters(), before)
     assert_same(model.learn(20, reset_num_timesteps=False).get_parameters(), twin.get_parameters())
