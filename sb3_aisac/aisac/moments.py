@@ -1,4 +1,4 @@
-"""The running statistics of each feature, and the gain that they call for."""
+"""The running statistics of each feature, and the gain and the limit that they call for."""
 
 import numpy as np
 
@@ -8,16 +8,20 @@ from sb3_aisac.networks.scaling import MAX_INPUT
 FENCE = 10.0
 # Large values are no spikes if they fill this share of the rows, and no code for "missing" if this many differ.
 COMMON_SHARE, LEAST_DISTINCT = 0.05, 10
+# Once scaled, a feature that could drown the others is clipped at this.
+CLIPPED_INPUT = 5.0
 
 
 class FeatureMoments:
-    """The mean, variance and fourth moment of each feature."""
+    """The mean, variance, fourth moment and extremes of each feature."""
 
     mean = variance = fourth = np.zeros(())
+    least, most = np.array(np.inf), np.array(-np.inf)
     # A feature that mostly rests has quartiles that span only its jitter, and a fence would cut off all its motion.
     is_fenced = np.ones((), dtype=bool)
 
     def update(self, features: np.ndarray, weight: float) -> None:
+        self.least, self.most = np.minimum(self.least, features.min(0)), np.maximum(self.most, features.max(0))
         before = self.mean, self.variance, self.fourth
         self._add(features, weight)
         rounding = rounding_spread(self.mean, features.dtype)
@@ -43,6 +47,11 @@ class FeatureMoments:
         varies = np.sqrt(self.variance) > rounding
         variance = np.where(varies, self.variance, 1)
         return varies / (np.sqrt(variance) * np.maximum(self.fourth / (3 * variance**2), 1))
+
+    def limit(self, gain: np.ndarray) -> np.ndarray:
+        """Rare motion looks like spikes, and clipping spares the other features from both without losing the usual range."""
+        drowns = np.maximum(self.most - self.mean, self.mean - self.least) * gain > MAX_INPUT
+        return np.divide(CLIPPED_INPUT, gain, out=np.full_like(gain, np.inf), where=drowns)
 
 
 def common_reach(features: np.ndarray, centre: np.ndarray) -> np.ndarray:

@@ -94,7 +94,8 @@ class Units:
         # Weights that came trained on large raw inputs are right to read them so.
         outgrown = reach * (scaled & (reach * self.peak_gains > MAX_INPUT))
         self.peak_gains = np.maximum(self.peak_gains, gains)
-        scaling = Scaling(*(th.as_tensor(values, device=policy.device) for values in (mean * scaled, gains, outgrown)))
+        fields = mean * scaled, gains, outgrown, self.features.limit(gains * scaled)
+        scaling = Scaling(*(th.as_tensor(values, device=policy.device) for values in fields))
         if actor.is_learning():
             actor.scale_inputs(scaling, keep_outputs=not actor_is_new)
         if policy.critic.is_learning():

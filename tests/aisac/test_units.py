@@ -66,6 +66,7 @@ OBSERVATIONS = {
     "on an offset beyond float32": {"show": lambda x, t: [1e9 + 7 + x], "dtype": np.float64},
     "with spikes": {"show": lambda x, t: [1e6 if t % 97 == 3 else x]},
     "often missing": {"show": lambda x, t: [-9999 if t % 10 == 3 else x]},
+    "blowing up now and then": {"show": lambda x, t: [x * (1e6 if t % 250 > 244 else 1)]},
     "beside spikes": {"show": lambda x, t: [x, 1e4 * (t % 97 == 3)]},
     "constant at first": {"show": lambda x, t: [x * (t == 0 or t > 250)]},
     "a rare flag's neighbour": {"show": lambda x, t: [x, t % 400 == 7]},
@@ -87,6 +88,7 @@ def resting(moves, jitter):
 RESTING = {
     "mostly": resting(lambda t: t % 7 == 0, lambda t: 1e-9),
     "mostly, with a sensor's noise": resting(lambda t: t % 7 == 0, lambda t: 1e-4),
+    "all but one step in fifty": resting(lambda t: t % 250 < 5, lambda t: 1e-9),
     "at first": resting(lambda t: t > 400, lambda t: 1e-9),
     "at first, and then mostly": resting(lambda t: t > 400 and t % 5 == 0, lambda t: 1e-9),
     "at first, and mostly at exactly 0": resting(lambda t: t > 400 and t % 5 == 0, lambda t: 1e-9 * (t % 11 == 0)),
@@ -126,6 +128,28 @@ def test_a_rare_feature_is_shrunk_and_a_plain_one_standardised():
     features[:, 1] = np.arange(100_000) % 100 == 0
     moments.update(features, 1.0)
     np.testing.assert_allclose(moments.gain(np.zeros(2)), [1 / 3, 3 * 0.01**0.5], rtol=0.04)
+
+
+def test_a_feature_is_clipped_only_while_its_extremes_would_drown_the_others():
+    features, moments = np.random.default_rng(0).normal(5, 2, (100_000, 3)), FeatureMoments()
+    features[-1] = 5 + 2 * np.array([90, 110, -110])
+    moments.update(features, 1.0)
+    moments.update(features[:-1], 0.5)
+    np.testing.assert_array_equal(moments.limit(np.full(3, 0.5)), [np.inf, 10, 10])
+    assert np.isinf(moments.limit(np.full(3, 0.25))).all()
+
+
+def test_a_saved_policy_clips_what_the_model_did():
+    model = small(Aiming(lambda x, t: [x, 1e6 if t == 7 else x**3])).learn(60)
+    model.policy.save("policy")
+    states, zero = th.tensor([[0, 1e4], [0, 1e8], [0, 0]]), th.zeros(3, 1)
+    for policy in (model.policy, type(model.policy).load("policy", "cpu")):
+        for far, farther, near in (
+            policy(states, True),
+            policy.critic(states, zero)[0],
+            policy.critic_target(states, zero)[0],
+        ):
+            assert far.item() == pytest.approx(farther.item()) != near.item()
 
 
 @pytest.mark.parametrize("target_entropy", [50.0, -500.0])
